@@ -1,0 +1,1 @@
+"""The host side: readers, export and the command line."""

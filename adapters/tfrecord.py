@@ -1,0 +1,85 @@
+"""TFRecord framing: length, its checksum, payload, its checksum."""
+
+import gzip
+import itertools
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from io import BufferedIOBase
+from pathlib import Path
+
+import google_crc32c
+
+from jaxfeat.errors import DataError, located
+
+MAX_RECORD_BYTES = 256 << 20
+"""A Waymo record is about 1 MB, and some tens with sensor data."""
+
+_HEADER = struct.Struct("<QI")
+_CHECKSUM = struct.Struct("<I")
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def records(path: str | os.PathLike[str]) -> Iterator[bytes]:
+    """The payloads of a plain or gzipped file, one at a time, with both checksums verified."""
+    with Path(path).open("rb") as file:
+        start = file.peek(_HEADER.size)[: _HEADER.size]
+        # A plain file can begin with gzip's two bytes by chance; its checksum settles that.
+        zipped = start.startswith(_GZIP_MAGIC) and not _is_header(start)
+        stream = gzip.GzipFile(fileobj=file) if zipped else file
+        for index in itertools.count():
+            with located(place(path, index)):
+                try:
+                    payload = _next_payload(stream, first=index == 0)
+                except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                    raise DataError(f"the gzip stream is truncated or damaged ({error})") from None
+            if payload is None:
+                return
+            yield payload
+
+
+def place(path: str | os.PathLike[str], index: int) -> str:
+    """How errors name a record."""
+    return f"{path}, record {index}"
+
+
+def recognises(path: Path) -> bool:
+    """Whether a file is named like a TFRecord file or starts like one."""
+    if "tfrecord" in path.name.lower():
+        return True
+    with path.open("rb") as file:
+        start = file.read(_HEADER.size)
+    return _is_header(start) or start.startswith(_GZIP_MAGIC)
+
+
+def _next_payload(stream: BufferedIOBase, first: bool) -> bytes | None:
+    header = stream.read(_HEADER.size)
+    if not header:
+        if first:
+            raise DataError("the file is empty; download it again")
+        return None
+    if len(header) < _HEADER.size:
+        raise DataError(f"the file ends {len(header)} bytes into a header, so it is truncated")
+    length = _HEADER.unpack(header)[0]
+    if not _is_header(header):
+        verdict = "not a TFRecord file, or damaged" if first else "damaged"
+        raise DataError(f"the length field ({length:,}) fails its CRC, so the file is {verdict}")
+    if length > MAX_RECORD_BYTES:
+        raise DataError(f"its length is {length:,} bytes, above the limit of {MAX_RECORD_BYTES:,}")
+    payload, checksum = stream.read(length), stream.read(_CHECKSUM.size)
+    if len(checksum) < _CHECKSUM.size:
+        missing = length + _CHECKSUM.size - len(payload) - len(checksum)
+        raise DataError(f"the file is truncated, {missing:,} bytes short; download it again")
+    if checksum != _checksum(payload):
+        raise DataError("the data fails its CRC, so the file is damaged; download it again")
+    return payload
+
+
+def _is_header(header: bytes) -> bool:
+    return header[8:] == _checksum(header[:8])
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return _CHECKSUM.pack(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

@@ -1,0 +1,5 @@
+"""The Waymo Open Motion Dataset, read without TensorFlow."""
+
+from .reader import decode, read
+
+__all__ = ["decode", "read"]

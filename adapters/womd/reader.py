@@ -1,0 +1,58 @@
+"""Waymo files and records to scenes."""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxfeat.errors import DataError, located
+from jaxfeat.scene import Scene
+
+from .. import tfrecord
+from ..protobuf import Schema, span
+from .example import decode_example
+from .scenario import decode_scenario
+
+# A Scenario has tracks in field 2. A tf.Example has field 1 alone.
+_OUTLINE = Schema({2: span("track")})
+
+
+def read(path: str | os.PathLike[str]) -> Iterator[Scene]:
+    """The scenes of a TFRecord file, one at a time, unpadded.
+
+    The file may be plain or gzipped, have any name, and hold `Scenario` or `tf.Example` records.
+    A fault raises `DataError`, naming the file, the record (counted from 0) and the cause.
+    """
+    for index, record in enumerate(tfrecord.records(path)):
+        with located(tfrecord.place(path, index)):
+            scene = decode(record)
+        yield scene
+
+
+def decode(record: object) -> Scene:
+    """One `Scenario` or `tf.Example` as an unpadded scene.
+
+    `record` is bytes, a protobuf message, or a scalar TensorFlow string tensor.
+    """
+    data = _serialised(record)
+    try:
+        has_tracks = _OUTLINE.decode(data)["root"]["track_end"][0] > 0
+    except DataError as error:
+        raise DataError(f"{error}, so neither a Waymo Scenario nor a tf.Example") from None
+    return decode_scenario(data) if has_tracks else decode_example(data)
+
+
+def _serialised(record: object) -> bytes:
+    content = record
+    if hasattr(content, "SerializeToString"):
+        content = content.SerializeToString()
+    elif hasattr(content, "numpy"):
+        content = content.numpy()
+    if isinstance(content, np.ndarray) and content.dtype == object and content.size == 1:
+        content = content.item()
+    if not isinstance(content, bytes | bytearray | memoryview):
+        raise TypeError(
+            "expected one record, as bytes, a protobuf message or an eager string tensor, "
+            f"not {type(record).__name__}; for a file, use womd.read"
+        )
+    return bytes(content)

@@ -1,0 +1,109 @@
+"""Angles, vectors and rigid frames in the plane. Leading axes broadcast.
+
+A pose is (x, y, heading): metres, and radians counter-clockwise from +x. In a pose's own frame
+x points forward and y to the left.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Float
+
+from .tracing import Array, Scalar
+
+TURN = 2 * math.pi
+
+
+def wrap_angle(angle: Scalar) -> Float[jax.Array, "..."]:
+    """The same direction in [-pi, pi). An angle that is already there keeps its exact value.
+
+    >>> wrap_angle(jnp.array([7.77, 9.12])).round(4)
+    Array([1.4868, 2.8368], dtype=float32)
+    """
+    near = angle - TURN * jnp.round(jnp.multiply(angle, 1 / TURN))
+    return jnp.where(near >= math.pi, near - TURN, jnp.where(near < -math.pi, near + TURN, near))
+
+
+def norm(vectors: Float[Array, "*batch dims"]) -> Float[jax.Array, "*batch"]:
+    """Euclidean length. Its gradient at the zero vector is zero, not NaN."""
+    squared = dot(vectors, vectors)
+    return jnp.where(squared > 0, jnp.sqrt(jnp.where(squared > 0, squared, 1.0)), squared)
+
+
+def dot(a: Float[Array, "... dims"], b: Float[Array, "... dims"]) -> Float[jax.Array, "..."]:
+    """Inner product, written out: accelerators run matrix products at low precision."""
+    total = jnp.multiply(a[..., 0], b[..., 0])
+    for axis in range(1, a.shape[-1]):
+        total += a[..., axis] * b[..., axis]
+    return total
+
+
+def direction(vectors: Float[Array, "*batch dims"]) -> Float[jax.Array, "*batch"]:
+    """The angle of each vector's (x, y), in [-pi, pi]. It is 0, with zero gradient, at (0, 0).
+
+    >>> direction(jnp.array([[0.0, 2.0], [0.0, 0.0]])).round(4)
+    Array([1.5708, 0.    ], dtype=float32)
+    """
+    x, y = vectors[..., 0], vectors[..., 1]
+    null = x * x + y * y == 0
+    return jnp.arctan2(jnp.where(null, 0.0, y), jnp.where(null, 1.0, x))
+
+
+def rotate(vectors: Float[Array, "... dims"], angle: Scalar) -> Float[jax.Array, "... dims"]:
+    """Turn (x, y) counter-clockwise by `angle`. Further columns, such as height, are kept."""
+    cos, sin = jnp.cos(angle), jnp.sin(angle)
+    x, y, *rest = jnp.unstack(jnp.asarray(vectors), axis=-1)
+    return _columns(cos * x - sin * y, sin * x + cos * y, *rest)
+
+
+def to_frame(
+    points: Float[Array, "... dims"], frame: Float[Array, "... 3"]
+) -> Float[jax.Array, "... dims"]:
+    """Where `points` lie as seen from the pose `frame`. Columns after (x, y) are kept.
+
+    >>> facing_north = jnp.array([1.0, 1.0, jnp.pi / 2])
+    >>> to_frame(jnp.array([0.0, 4.0]), facing_north).round(4).tolist()
+    [3.0, 1.0]
+    """
+    return rotate(_shift(points, -frame[..., 0], -frame[..., 1]), -frame[..., 2])
+
+
+def from_frame(
+    points: Float[Array, "... dims"], frame: Float[Array, "... 3"]
+) -> Float[jax.Array, "... dims"]:
+    """The inverse of `to_frame`."""
+    return _shift(rotate(points, frame[..., 2]), frame[..., 0], frame[..., 1])
+
+
+def pose_to_frame(
+    poses: Float[Array, "... 3"], frame: Float[Array, "... 3"]
+) -> Float[jax.Array, "... 3"]:
+    """`poses` as seen from the pose `frame`, with wrapped headings."""
+    return as_pose(to_frame(poses[..., :2], frame), wrap_angle(poses[..., 2] - frame[..., 2]))
+
+
+def pose_from_frame(
+    poses: Float[Array, "... 3"], frame: Float[Array, "... 3"]
+) -> Float[jax.Array, "... 3"]:
+    """The inverse of `pose_to_frame`, which is also the composition of two rigid motions."""
+    return as_pose(from_frame(poses[..., :2], frame), wrap_angle(poses[..., 2] + frame[..., 2]))
+
+
+def invert_pose(poses: Float[Array, "*batch 3"]) -> Float[jax.Array, "*batch 3"]:
+    """The outer frame's origin as seen from each pose."""
+    return pose_to_frame(jnp.zeros_like(poses), poses)
+
+
+def as_pose(position: Float[Array, "... dims"], heading: Scalar) -> Float[jax.Array, "... 3"]:
+    """Join the (x, y) of `position` and a heading."""
+    return _columns(position[..., 0], position[..., 1], heading)
+
+
+def _shift(points: Array, dx: Array, dy: Array) -> jax.Array:
+    x, y, *rest = jnp.unstack(jnp.asarray(points), axis=-1)
+    return _columns(x + dx, y + dy, *rest)
+
+
+def _columns(*columns: Scalar) -> jax.Array:
+    return jnp.stack(jnp.broadcast_arrays(*columns), axis=-1)

@@ -1,0 +1,105 @@
+"""Masked selection: the building blocks that keep padding out of results and gradients."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Bool, Float, Int, Shaped
+
+from .tracing import Array, compiled
+
+
+class Selection(NamedTuple):
+    """Row numbers with their mask. `rows` is 0 where `valid` is false."""
+
+    rows: Int[jax.Array, "*selected"]
+    valid: Bool[jax.Array, "*selected"]
+
+
+def masked(values: Shaped[Array, "..."], valid: Bool[Array, "..."]) -> Shaped[jax.Array, "..."]:
+    """Zero `values` where `valid`, which covers their leading axes, is false.
+
+    >>> masked(jnp.array([[1.0, 2.0], [jnp.nan, 4.0]]), jnp.array([True, False])).tolist()
+    [[1.0, 2.0], [0.0, 0.0]]
+    """
+    trailing = tuple(range(valid.ndim, values.ndim))
+    return jnp.where(jnp.expand_dims(valid, trailing), values, jnp.zeros((), values.dtype))
+
+
+def gather(
+    values: Shaped[Array, "rows *item"], rows: Int[Array, "..."], valid: Bool[Array, "..."]
+) -> Shaped[jax.Array, "..."]:
+    """`values[rows]`, zero where `valid` is false. `values` may have no rows at all.
+
+    >>> gather(jnp.array([5, 6, 7]), jnp.array([2, 99]), jnp.array([True, False])).tolist()
+    [7, 0]
+    """
+    if len(values) == 0:
+        values = jnp.zeros((1, *values.shape[1:]), values.dtype)
+    return masked(jnp.take(values, rows, axis=0, mode="clip"), valid)
+
+
+@compiled("size")
+def compact(keep: Bool[Array, " rows"], *, size: int | None = None) -> Selection:
+    """The first `size` rows where `keep` is true, in order. By default there is room for all.
+
+    >>> compact(jnp.array([False, True, False, True])).rows.tolist()
+    [1, 3, 0, 0]
+    """
+    size = len(keep) if size is None else size
+    slot = jnp.where(keep, jnp.cumsum(keep, dtype=jnp.int32) - 1, size)
+    rows = jnp.zeros(size, jnp.int32).at[slot].set(arange(len(keep)), mode="drop")
+    return Selection(rows, arange(size) < keep.sum(dtype=jnp.int32))
+
+
+def previous_valid(valid: Bool[Array, " rows"]) -> Selection:
+    """For each row, the last valid row at or before it.
+
+    >>> previous_valid(jnp.array([True, False, True, False])).rows.tolist()
+    [0, 0, 2, 2]
+    """
+    rows = jax.lax.cummax(jnp.where(valid, arange(len(valid)), -1))
+    return Selection(jnp.maximum(rows, 0), rows >= 0)
+
+
+def next_valid(valid: Bool[Array, " rows"]) -> Selection:
+    """For each row, the first valid row at or after it.
+
+    >>> next_valid(jnp.array([False, True, False, True])).rows.tolist()
+    [1, 1, 3, 3]
+    """
+    rows = jax.lax.cummin(jnp.where(valid, arange(len(valid)), len(valid)), reverse=True)
+    return Selection(jnp.where(rows < len(valid), rows, 0), rows < len(valid))
+
+
+def predecessor(valid: Bool[Array, " rows"]) -> Selection:
+    """For each valid row, the valid row before it."""
+    earlier = previous_valid(jnp.pad(valid, (1, 0))[:-1])
+    return Selection(masked(earlier.rows, valid), earlier.valid & valid)
+
+
+def search(ascending: Float[Array, " rows"], queries: Float[Array, "*n"]) -> Int[jax.Array, "*n"]:
+    """How many of `ascending` lie below each query.
+
+    This is `jnp.searchsorted`, whose default method fails under `vmap` on an explicit mesh.
+    """
+    below = jnp.zeros(queries.shape, jnp.int32)
+    for bit in reversed(range(len(ascending).bit_length())):
+        probe = below + (1 << bit)
+        inside = probe <= len(ascending)
+        below = jnp.where(inside & (gather(ascending, probe - 1, inside) < queries), probe, below)
+    return below
+
+
+def arange(size: int) -> Int[jax.Array, " size"]:
+    """Row numbers as int32, whether or not 64-bit types are enabled."""
+    return jnp.arange(size, dtype=jnp.int32)
+
+
+def run_numbers(lengths: Int[Array, " runs"], *, size: int) -> Int[jax.Array, " size"]:
+    """Which run each of `size` rows is in, for runs laid end to end; `len(lengths)` past the last.
+
+    >>> run_numbers(jnp.array([2, 0, 1]), size=4).tolist()
+    [0, 0, 2, 3]
+    """
+    return jnp.cumsum(jnp.zeros(size, jnp.int32).at[jnp.cumsum(lengths)].add(1, mode="drop"))

@@ -1,0 +1,44 @@
+"""The `Scene` pytree, and the host functions that build, size and batch it."""
+
+from .batch import pad, stack, unpad, unstack
+from .build import DEFAULT_SIZES, build_scene
+from .capacity import Capacity
+from .codes import AgentType, EdgeType, LaneType, LightState, LineType, LinkKind, PolylineKind
+from .cropping import crop
+from .frames import to_local, to_world
+from .identifiers import unpack_ids, unpack_text
+from .inputs import LightArrays, MapArrays, TrackArrays
+from .scene import Agents, Dropped, Lights, Links, Points, Polylines, Route, Scene
+
+__all__ = [
+    "DEFAULT_SIZES",
+    "AgentType",
+    "Agents",
+    "Capacity",
+    "Dropped",
+    "EdgeType",
+    "LaneType",
+    "LightArrays",
+    "LightState",
+    "Lights",
+    "LineType",
+    "LinkKind",
+    "Links",
+    "MapArrays",
+    "Points",
+    "PolylineKind",
+    "Polylines",
+    "Route",
+    "Scene",
+    "TrackArrays",
+    "build_scene",
+    "crop",
+    "pad",
+    "stack",
+    "to_local",
+    "to_world",
+    "unpack_ids",
+    "unpack_text",
+    "unpad",
+    "unstack",
+]

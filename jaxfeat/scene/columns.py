@@ -1,0 +1,65 @@
+"""Checks and casts that turn a caller's arrays into a scene's columns."""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..errors import DataError
+from ..ops.tracing import Array
+
+# Far above any real coordinate, speed or size, and small enough that squares stay finite.
+LARGEST_VALUE = 1e9
+
+
+def column(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """`values` with the given shape and type. A scalar is repeated."""
+    array = np.asarray(values, dtype)
+    if array.ndim == 0:
+        return np.full(shape, array)
+    if array.shape != shape and (array.size or 0 not in shape):
+        raise DataError(f"{name} has shape {array.shape}, where {shape} is needed")
+    return array.reshape(shape)
+
+
+def coordinates(name: str, values: ArrayLike, *axes: str) -> np.ndarray:
+    """World positions in float64: the named axes, then two or three columns."""
+    array = np.asarray(values, np.float64)
+    if array.ndim != len(axes) + 1 or array.shape[-1] not in (2, 3):
+        raise DataError(f"{name} has shape {array.shape}, not ({', '.join(axes)}, 2 or 3)")
+    return array
+
+
+def bounded(name: str, values: np.ndarray, low: int, high: int | np.ndarray) -> np.ndarray:
+    """Integers from `low` up to but not including `high`, as int32."""
+    outside = (values < low) | (values >= high)
+    if outside.any():
+        last = np.broadcast_to(high, values.shape)[outside][0] - 1
+        raise DataError(f"{name} holds {values[outside][0]}, outside the range {low} to {last}")
+    return values.astype(np.int32)
+
+
+def categories(name: str, values: ArrayLike, rows: int, known: type[IntEnum]) -> np.ndarray:
+    """A column of members of `known`."""
+    return bounded(name, column(name, values, (rows,), np.int64), min(known), max(known) + 1)
+
+
+def narrow(
+    values: np.ndarray, valid: Array | None = None, origin: Array | None = None
+) -> np.ndarray:
+    """Vectors in float32, zero where masked. With `origin`: three columns, measured from it."""
+    result = np.zeros(values.shape if origin is None else (*values.shape[:-1], 3), np.float32)
+    # A column at a time: NumPy is several times slower over an inner axis this short.
+    with np.errstate(over="ignore", invalid="ignore"):
+        for axis in range(values.shape[-1]):
+            part = values[..., axis] if origin is None else values[..., axis] - float(origin[axis])
+            np.copyto(result[..., axis], part, where=True if valid is None else valid)
+    return result
+
+
+def first_unusable(values: Array) -> list[int] | None:
+    """The index of the first value that is NaN, infinite or absurdly large."""
+    values = np.asarray(values)
+    if values.min(initial=0) >= -LARGEST_VALUE and values.max(initial=0) <= LARGEST_VALUE:
+        return None
+    return list(np.argwhere(~(np.abs(values) <= LARGEST_VALUE))[0].tolist())
