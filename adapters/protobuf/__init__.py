@@ -1,5 +1,5 @@
 """Protobuf records to NumPy columns, without generated classes."""
 
-from .schema import Columns, Fields, Inline, Rows, Schema, double, integer, single, span
+from .schema import Fields, Inline, Rows, Schema, Tables, double, integer, single, span
 
-__all__ = ["Columns", "Fields", "Inline", "Rows", "Schema", "double", "integer", "single", "span"]
+__all__ = ["Fields", "Inline", "Rows", "Schema", "Tables", "double", "integer", "single", "span"]

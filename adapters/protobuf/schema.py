@@ -11,18 +11,25 @@ import numpy as np
 from jaxfeat.errors import DataError
 
 from . import walker
-from .walker import Action, Wire
+from .walker import NO_COLUMN, Action, Wire
 
-MAX_CELLS = 1 << 26
-"""Values decoded from one record. A Waymo record has under a million."""
+MAX_DECODED_BYTES = 512 << 20
+"""What one record may decode to. A Waymo record comes to about 2 MB."""
+
+_DTYPES = {Wire.FIXED32: np.dtype("<f4"), Wire.FIXED64: np.dtype("<f8")}
+_INTEGER = np.dtype("<i8")
 
 
 @dataclass(frozen=True)
 class Value:
-    """A singular field, stored in a column of the current row. An absent field reads as 0."""
+    """A singular field, stored in the current row. An absent field reads as 0.
+
+    Fields that give a `component` share their column, which then has a second axis.
+    """
 
     column: str
     wire: Wire
+    component: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Inline:
 class Rows:
     """A repeated field, each occurrence a row of `table`. Numbers may be packed or not.
 
-    Every row has the columns `parent`, the row that it lies within, and `field`, its number.
+    The enclosing row counts them, in a column that has the table's name.
     """
 
     table: str
@@ -45,6 +52,7 @@ class Rows:
 
 
 Fields = Mapping[int, Value | Inline | Rows]
+Tables = dict[str, dict[str, np.ndarray]]
 
 
 def integer(column: str) -> Value:
@@ -52,112 +60,100 @@ def integer(column: str) -> Value:
     return Value(column, Wire.VARINT)
 
 
-def double(column: str) -> Value:
-    """A double."""
-    return Value(column, Wire.FIXED64)
+def double(column: str, component: int = 0) -> Value:
+    """A float64."""
+    return Value(column, Wire.FIXED64, component)
 
 
-def single(column: str) -> Value:
-    """A float, widened to float64."""
-    return Value(column, Wire.FIXED32)
+def single(column: str, component: int = 0) -> Value:
+    """A float32."""
+    return Value(column, Wire.FIXED32, component)
 
 
 def span(column: str) -> Value:
-    """A string, bytes or unread message: `column` is where it starts, `column_end` where it ends."""
+    """A string or bytes, as the positions in the record where it starts and ends."""
     return Value(column, Wire.DELIMITED)
 
 
-class Columns:
-    """One decoded table."""
-
-    def __init__(self, cells: np.ndarray, layout: dict[str, tuple[int, type]]) -> None:
-        self._cells, self._layout = cells, layout
-
-    def __len__(self) -> int:
-        return int(self._cells.shape[1])
-
-    def __getitem__(self, column: str) -> np.ndarray:
-        index, dtype = self._layout[column]
-        return self._cells[index].view(dtype)
-
-    def vectors(self, first: str, size: int) -> np.ndarray:
-        """`size` float columns that were declared one after another, as [rows, size]."""
-        index = self._layout[first][0]
-        return self._cells[index : index + size].view(np.float64).T
-
-    def content(self, column: str, row: int, record: bytes) -> bytes:
-        """The content of a `span`."""
-        return record[self[column][row] : self[f"{column}_end"][row]]
+@dataclass
+class _Column:
+    number: int
+    table: int
+    dtype: np.dtype
+    width: int = 1
 
 
 class Schema:
     """A message's kept fields, compiled for the walker. Its own values form the table "root"."""
 
     def __init__(self, fields: Fields) -> None:
-        self._tables: dict[str, dict[str, tuple[int, type]]] = {}
+        self._tables = {"root": 0}
+        self._columns: dict[tuple[str, str], _Column] = {}
         self._messages: list[np.ndarray] = []
         self._add_message(fields, "root")
         self._rules = np.stack(self._messages)
-        self._widths = np.array([len(columns) for columns in self._tables.values()])
+        columns = self._columns.values()
+        self._table_of = np.array([column.table for column in columns])
+        self._widths = np.array([column.width for column in columns])
+        self._item_bytes = np.array([column.dtype.itemsize for column in columns])
 
-    def decode(self, record: bytes) -> dict[str, Columns]:
-        """The record's tables. Other fields are skipped, and the order of fields is free."""
+    def decode(self, record: bytes) -> Tables:
+        """The record's columns by table. Other fields are skipped, and their order is free."""
+        views, places = walker.views(record), np.zeros(len(self._columns), walker.COLUMN)
+        sizes = self._walk(views, places, np.zeros(0, np.int64), np.zeros(0, np.int64))
+        rows = sizes[self._table_of]
+        lengths = (rows * self._widths * self._item_bytes + 7) // 8 * 8
+        ends = np.cumsum(lengths)
+        if ends[-1] > MAX_DECODED_BYTES:
+            raise DataError(f"it decodes to {ends[-1]:,} bytes; the limit is {MAX_DECODED_BYTES:,}")
+        starts, cells = ends - lengths, np.zeros(ends[-1] // 8 + 1, np.int64)
+        places["start"], places["width"] = starts // self._item_bytes, self._widths
+        self._walk(views, places, sizes, cells)
+
+        tables: Tables = {name: {} for name in self._tables}
+        layout = zip(self._columns.items(), starts.tolist(), rows.tolist(), strict=True)
+        for ((table, name), column), start, count in layout:
+            shape = (count, column.width) if column.width > 1 else (count,)
+            tables[table][name] = np.ndarray(shape, column.dtype, cells, start)
+        return tables
+
+    def _walk(
+        self, views: tuple[np.ndarray, ...], places: np.ndarray, sizes: np.ndarray, cells: np.ndarray
+    ) -> np.ndarray:
         rows = np.zeros(len(self._tables), np.int64)
-        self._walk(record, rows, np.zeros_like(rows), np.zeros(0, np.int64), np.zeros_like(rows))
-        sizes = rows * self._widths
-        if sizes.sum() > MAX_CELLS:
-            raise DataError(f"it holds {sizes.sum():,} values, above the limit of {MAX_CELLS:,}")
-        cells, starts = np.zeros(sizes.sum(), np.int64), np.cumsum(sizes) - sizes
-        self._walk(record, np.zeros_like(rows), starts, cells, rows)
-        return {
-            name: Columns(cells[start : start + size].reshape(len(layout), count), layout)
-            for (name, layout), start, size, count in zip(
-                self._tables.items(), starts.tolist(), sizes.tolist(), rows.tolist(), strict=True
-            )
-        }
-
-    def _walk(self, record: bytes, *arrays: np.ndarray) -> None:
-        fault = walker.walk(*walker.views(record), self._rules, *arrays)
+        fault = walker.walk(*views, self._rules, places, rows, sizes, cells)
         if fault >= 0:
             raise DataError(f"it is not a valid protobuf message (at byte {fault:,})")
+        return rows
 
     def _add_message(self, fields: Fields, table: str) -> int:
-        number = len(self._messages)
-        rules = np.zeros((walker.TAGS, walker.RULE_SIZE), np.int64)
+        number, rules = len(self._messages), np.zeros(walker.TAGS, walker.RULE)
         self._messages.append(rules)
-        self._columns(table)
         for field, kept in fields.items():
             delimited = field << 3 | Wire.DELIMITED
             if isinstance(kept, Value):
-                rules[field << 3 | kept.wire] = (Action.STORE, 0, self._value(table, kept), 0)
+                column = self._column(table, kept)
+                rules[field << 3 | kept.wire] = (Action.STORE, 0, column, kept.component, 0, 0)
             elif isinstance(kept, Inline):
-                mark = self._column(table, kept.mark, np.int64) if kept.mark else -1
-                rules[delimited] = (Action.ENTER, 0, mark, self._add_message(kept.fields, table))
-            elif isinstance(kept.content, Value):
-                column = self._value(kept.table, kept.content)
-                tag = field << 3 | kept.content.wire
-                rules[delimited] = (Action.UNPACK, 0, 0, tag)
-                rules[tag] = (Action.APPEND, self._index(kept.table), column, 0)
+                mark = self._column(table, integer(kept.mark)) if kept.mark else NO_COLUMN
+                inner = self._add_message(kept.fields, table)
+                rules[delimited] = (Action.ENTER, 0, mark, 0, 0, inner)
             else:
-                child = self._add_message(kept.content, kept.table)
-                leaf = all(isinstance(each, Value) for each in kept.content.values())
-                action = Action.OPEN_LEAF if leaf else Action.OPEN
-                rules[delimited] = (action, self._index(kept.table), 0, child)
+                rows = self._tables.setdefault(kept.table, len(self._tables))
+                counter = self._column(table, integer(kept.table))
+                if isinstance(kept.content, Value):
+                    column, tag = self._column(kept.table, kept.content), field << 3 | kept.content.wire
+                    rules[delimited] = (Action.UNPACK, 0, NO_COLUMN, 0, 0, tag)
+                    rules[tag] = (Action.APPEND, rows, column, 0, counter, 0)
+                else:
+                    leaf = all(isinstance(each, Value) for each in kept.content.values())
+                    action = Action.OPEN_LEAF if leaf else Action.OPEN
+                    inner = self._add_message(kept.content, kept.table)
+                    rules[delimited] = (action, rows, NO_COLUMN, 0, counter, inner)
         return number
 
-    def _value(self, table: str, value: Value) -> int:
-        floating = value.wire in (Wire.FIXED32, Wire.FIXED64)
-        column = self._column(table, value.column, np.float64 if floating else np.int64)
-        if value.wire == Wire.DELIMITED:
-            self._column(table, f"{value.column}_end", np.int64)
-        return column
-
-    def _column(self, table: str, name: str, dtype: type) -> int:
-        columns = self._columns(table)
-        return columns.setdefault(name, (len(columns), dtype))[0]
-
-    def _columns(self, table: str) -> dict[str, tuple[int, type]]:
-        return self._tables.setdefault(table, {"parent": (0, np.int64), "field": (1, np.int64)})
-
-    def _index(self, table: str) -> int:
-        return list(self._tables).index(table)
+    def _column(self, table: str, value: Value) -> int:
+        new = _Column(len(self._columns), self._tables[table], _DTYPES.get(value.wire, _INTEGER))
+        column = self._columns.setdefault((table, value.column), new)
+        column.width = max(column.width, value.component + 1, 1 + (value.wire == Wire.DELIMITED))
+        return column.number

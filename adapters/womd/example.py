@@ -31,25 +31,25 @@ class Lists:
 
     def __init__(self, record: bytes) -> None:
         self._record, self._tables = record, _EXAMPLE.decode(record)
-        entries = self._tables["entries"]
-        self._rows = {entries.content("key", row, record): row for row in range(len(entries))}
+        self._entries = entries = self._tables["entries"]
+        self._rows = {record[a:b]: row for row, (a, b) in enumerate(entries["key"].tolist())}
+        self._ends = {kind: np.cumsum(entries[kind]) for kind in ("floats", "integers")}
 
     def __contains__(self, key: str) -> bool:
         return key.encode() in self._rows
 
     def text(self, key: str) -> bytes:
         """The list's string."""
-        return self._tables["entries"].content("text", self._row(key), self._record)
+        return self._record[slice(*self._entries["text"][self._row(key)])]
 
     def numbers(self, key: str, *shape: int, required: bool = True) -> np.ndarray:
         """The list's floats or integers in `shape`. If it is absent and not required, zeros."""
         if not required and key not in self:
             return np.zeros([max(size, 0) for size in shape])
         row = self._row(key)
-        for table in (self._tables["floats"], self._tables["integers"]):
-            values = table["value"][slice(*np.searchsorted(table["parent"], [row, row + 1]))]
-            if len(values):
-                break
+        kind = "floats" if self._entries["floats"][row] else "integers"
+        end = self._ends[kind][row]
+        values = self._tables[kind]["value"][end - self._entries[kind][row] : end]
         try:
             return values.reshape(shape)
         except ValueError:

@@ -9,12 +9,8 @@ from jaxfeat.errors import DataError, located
 from jaxfeat.scene import Scene
 
 from .. import tfrecord
-from ..protobuf import Schema, span
 from .example import decode_example
-from .scenario import decode_scenario
-
-# A Scenario has tracks in field 2. A tf.Example has field 1 alone.
-_OUTLINE = Schema({2: span("track")})
+from .scenario import SCENARIO, scenario_scene
 
 
 def read(path: str | os.PathLike[str]) -> Iterator[Scene]:
@@ -36,10 +32,11 @@ def decode(record: object) -> Scene:
     """
     data = _serialised(record)
     try:
-        has_tracks = _OUTLINE.decode(data)["root"]["track_end"][0] > 0
+        tables = SCENARIO.decode(data)
     except DataError as error:
         raise DataError(f"{error}, so neither a Waymo Scenario nor a tf.Example") from None
-    return decode_scenario(data) if has_tracks else decode_example(data)
+    # A tf.Example has field 1 alone, so it reads as a Scenario without tracks.
+    return scenario_scene(tables, data) if tables["root"]["tracks"][0] else decode_example(data)
 
 
 def _serialised(record: object) -> bytes:

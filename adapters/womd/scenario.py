@@ -15,64 +15,58 @@ from jaxfeat.scene import (
     build_scene,
 )
 from jaxfeat.scene.codes import TYPES_PER_KIND
+from jaxfeat.scene.identifiers import find_rows
 
-from ..protobuf import Columns, Fields, Inline, Rows, Schema, double, integer, single, span
+from ..protobuf import Fields, Inline, Rows, Schema, Tables, double, integer, single, span
 from .conventions import STEP_SECONDS, known_or, scenario_id
 
 _METRES_A_SECOND_PER_MPH = 0.44704
 
-_POINT: Fields = {1: double("x"), 2: double("y"), 3: double("z")}
+# Each kind of link has a table of its own, named after it.
+_LINKS = tuple(kind for kind in LinkKind if kind <= LinkKind.CONTROLLED_LANE)
+_POINT: Fields = {1: double("position", 0), 2: double("position", 1), 3: double("position", 2)}
 _POINTS = Rows("points", _POINT)
-_LINKED_IDS = Rows("links", integer("id"))
-_NEIGHBOURS = Rows("links", {1: integer("id")})
-_BOUNDARIES = Rows("links", {3: integer("id")})
 _STATE: Fields = {
-    2: double("x"),
-    3: double("y"),
-    4: double("z"),
-    5: single("length"),
-    6: single("width"),
-    7: single("height"),
+    2: double("position", 0),
+    3: double("position", 1),
+    4: double("position", 2),
+    5: single("size", 0),
+    6: single("size", 1),
+    7: single("size", 2),
     8: single("heading"),
-    9: single("velocity_x"),
-    10: single("velocity_y"),
+    9: single("velocity", 0),
+    10: single("velocity", 1),
     11: integer("valid"),
 }
 _LANE: Fields = {
     1: double("speed_limit_mph"),
     2: integer("type"),
     8: _POINTS,
-    9: _LINKED_IDS,
-    10: _LINKED_IDS,
-    11: _NEIGHBOURS,
-    12: _NEIGHBOURS,
-    13: _BOUNDARIES,
-    14: _BOUNDARIES,
+    9: Rows(LinkKind.PREDECESSOR.name, integer("id")),
+    10: Rows(LinkKind.SUCCESSOR.name, integer("id")),
+    11: Rows(LinkKind.LEFT_NEIGHBOUR.name, {1: integer("id")}),
+    12: Rows(LinkKind.RIGHT_NEIGHBOUR.name, {1: integer("id")}),
+    13: Rows(LinkKind.LEFT_BOUNDARY.name, {3: integer("id")}),
+    14: Rows(LinkKind.RIGHT_BOUNDARY.name, {3: integer("id")}),
 }
+_STOP_SIGN: Fields = {1: Rows(LinkKind.CONTROLLED_LANE.name, integer("id")), 2: _POINTS}
 _FEATURE_KINDS: dict[int, tuple[PolylineKind, Fields]] = {
     3: (PolylineKind.LANE, _LANE),
     4: (PolylineKind.ROAD_LINE, {1: integer("type"), 2: _POINTS}),
     5: (PolylineKind.ROAD_EDGE, {1: integer("type"), 2: _POINTS}),
-    7: (PolylineKind.STOP_SIGN, {1: _LINKED_IDS, 2: _POINTS}),
+    7: (PolylineKind.STOP_SIGN, _STOP_SIGN),
     8: (PolylineKind.CROSSWALK, {1: _POINTS}),
     9: (PolylineKind.SPEED_BUMP, {1: _POINTS}),
     10: (PolylineKind.DRIVEWAY, {1: _POINTS}),
-}
-_LINK_KINDS = {
-    1: LinkKind.CONTROLLED_LANE,
-    9: LinkKind.PREDECESSOR,
-    10: LinkKind.SUCCESSOR,
-    11: LinkKind.LEFT_NEIGHBOUR,
-    12: LinkKind.RIGHT_NEIGHBOUR,
-    13: LinkKind.LEFT_BOUNDARY,
-    14: LinkKind.RIGHT_BOUNDARY,
 }
 _FEATURE: Fields = {
     1: integer("id"),
     **{field: Inline(fields, mark="kind") for field, (_, fields) in _FEATURE_KINDS.items()},
 }
 _SIGNAL: Fields = {1: integer("lane"), 2: integer("state"), 3: Inline(_POINT)}
-_SCENARIO = Schema(
+_KIND_BY_FIELD = np.array([_FEATURE_KINDS.get(field, (-1,))[0] for field in range(16)])
+
+SCENARIO = Schema(
     {
         2: Rows("tracks", {1: integer("id"), 2: integer("type"), 3: Rows("states", _STATE)}),
         4: Rows("of_interest", integer("id")),
@@ -84,32 +78,27 @@ _SCENARIO = Schema(
         11: Rows("to_predict", {1: integer("row"), 2: integer("difficulty")}),
     }
 )
-_KIND_BY_FIELD = np.array([_FEATURE_KINDS.get(field, (-1,))[0] for field in range(16)])
-_LINK_BY_FIELD = np.array([_LINK_KINDS.get(field, 0) for field in range(16)])
 
 
-def decode_scenario(record: bytes) -> Scene:
-    """A serialised `Scenario` as a scene."""
-    tables = _SCENARIO.decode(record)
-    root = tables["root"]
-    steps = _step_count(tables["tracks"], tables["states"])
+def scenario_scene(tables: Tables, record: bytes) -> Scene:
+    """The scene in the tables that `SCENARIO` decoded from `record`, which has tracks."""
+    root, steps = tables["root"], _step_count(tables["tracks"])
     kind = _KIND_BY_FIELD[tables["features"]["kind"]]
     return build_scene(
         _tracks(tables, steps),
         _map(tables, kind),
-        _lights(tables["signals"], steps),
-        id=scenario_id(root.content("id", 0, record)),
+        _lights(tables, steps),
+        id=scenario_id(record[slice(*root["id"][0])]),
         dt=STEP_SECONDS,
         current_step=int(root["current_step"][0]),
         skipped_polylines=int(np.count_nonzero(kind < 0)),
     )
 
 
-def _step_count(tracks: Columns, states: Columns) -> int:
+def _step_count(tracks: dict[str, np.ndarray]) -> int:
     """Timestamps cannot tell: some records have fewer of them than states."""
-    counts = _children(states, len(tracks))
-    if len(uneven := np.flatnonzero(counts != counts[0])):
-        ids, other = tracks["id"], uneven[0]
+    ids, counts = tracks["id"], tracks["states"]
+    if other := np.argmax(counts != counts[0]):
         raise DataError(
             f"its tracks differ in length: track {ids[0]} has {counts[0]} states "
             f"and track {ids[other]} has {counts[other]}"
@@ -117,57 +106,58 @@ def _step_count(tracks: Columns, states: Columns) -> int:
     return int(counts[0])
 
 
-def _children(table: Columns, parents: int) -> np.ndarray:
-    """How many rows lie within each parent."""
-    return np.diff(np.searchsorted(table["parent"], np.arange(parents + 1)))
-
-
-def _tracks(tables: dict[str, Columns], steps: int) -> TrackArrays:
-    tracks, states, targets = tables["tracks"], tables["states"], tables["to_predict"]
-    shape = (len(tracks), steps)
+def _tracks(tables: Tables, steps: int) -> TrackArrays:
+    ids, targets = tables["tracks"]["id"], tables["to_predict"]
+    states = {
+        name: values.reshape(len(ids), steps, *values.shape[1:])
+        for name, values in tables["states"].items()
+    }
 
     def per_track(name: str, rows: np.ndarray, values: np.ndarray | bool) -> np.ndarray:
-        if len(outside := rows[(rows < 0) | (rows >= len(tracks))]):
-            raise DataError(f"{name} names track index {outside[0]}, but there are {len(tracks)}")
-        result = np.zeros(len(tracks), np.asarray(values).dtype)
+        if len(outside := rows[(rows < 0) | (rows >= len(ids))]):
+            raise DataError(f"{name} names track index {outside[0]}, but there are {len(ids)}")
+        result = np.zeros(len(ids), np.asarray(values).dtype)
         result[rows] = values
         return result
 
     return TrackArrays(
-        states.vectors("x", 3).reshape(*shape, 3),
-        valid=states["valid"].reshape(shape) != 0,
-        heading=states["heading"].reshape(shape),
-        velocity=states.vectors("velocity_x", 2).reshape(*shape, 2),
-        size=states.vectors("length", 3).reshape(*shape, 3),
-        type=known_or(AgentType.OTHER, tracks["type"], len(AgentType)),
-        id=tracks["id"],
+        states["position"],
+        valid=states["valid"] != 0,
+        heading=states["heading"],
+        velocity=states["velocity"],
+        size=states["size"],
+        type=known_or(AgentType.OTHER, tables["tracks"]["type"], len(AgentType)),
+        id=ids,
         is_ego=per_track("sdc_track_index", tables["root"]["ego"], True),
-        of_interest=np.isin(tracks["id"], tables["of_interest"]["id"], kind="sort"),
+        of_interest=find_rows(tables["of_interest"]["id"], ids)[1],
         to_predict=per_track("tracks_to_predict", targets["row"], True),
         difficulty=per_track("tracks_to_predict", targets["row"], targets["difficulty"]),
     )
 
 
-def _map(tables: dict[str, Columns], kind: np.ndarray) -> MapArrays:
-    features, points, links = tables["features"], tables["points"], tables["links"]
+def _map(tables: Tables, kind: np.ndarray) -> MapArrays:
     known = kind >= 0  # an unknown feature has no points or links that we could have read
-    row = np.cumsum(known) - 1
+    features = {name: values[known] for name, values in tables["features"].items()}
+    links_each = np.concatenate([features[link.name] for link in _LINKS])
+    link_kind, source = np.divmod(np.arange(len(links_each)).repeat(links_each), known.sum() or 1)
+    target = np.concatenate([tables[link.name]["id"] for link in _LINKS])
     return MapArrays(
-        points.vectors("x", 3),
-        _children(points, len(features))[known],
+        tables["points"]["position"],
+        features["points"],
         kind=kind[known],
-        type=known_or(0, features["type"], np.take(TYPES_PER_KIND, kind))[known],
-        id=features["id"][known],
-        speed_limit=features["speed_limit_mph"][known] * _METRES_A_SECOND_PER_MPH,
-        links=np.stack([row[links["parent"]], links["id"], _LINK_BY_FIELD[links["field"]]], axis=1),
+        type=known_or(0, features["type"], np.take(TYPES_PER_KIND, kind[known])),
+        id=features["id"],
+        speed_limit=features["speed_limit_mph"] * _METRES_A_SECOND_PER_MPH,
+        links=np.array([source, target, link_kind + _LINKS[0].value]).T,
     )
 
 
-def _lights(signals: Columns, steps: int) -> LightArrays:
-    within = signals["parent"] < steps
+def _lights(tables: Tables, steps: int) -> LightArrays:
+    signals, per_step = tables["signals"], tables["signal_steps"]["signals"][:steps]
+    step = np.arange(len(per_step)).repeat(per_step)
     return LightArrays(
-        step=signals["parent"][within],
-        lane_id=signals["lane"][within],
-        state=known_or(LightState.UNKNOWN, signals["state"], len(LightState))[within],
-        stop_point=signals.vectors("x", 3)[within],
+        step=step,
+        lane_id=signals["lane"][: len(step)],
+        state=known_or(LightState.UNKNOWN, signals["state"][: len(step)], len(LightState)),
+        stop_point=signals["position"][: len(step)],
     )

@@ -195,9 +195,9 @@ def _polygons(scene: Scene, polygons: ops.Selection, codes: SmartCodes) -> Smart
 def _points(scene: Scene, polygons: ops.Selection, codes: SmartCodes) -> SmartPoints:
     lines, slots = scene.polylines, arange(len(scene.points.exists))
     count = ops.gather(lines.count - 1, *polygons)
-    first_slot = jnp.cumsum(count) - count
-    exists = slots < count.sum()
-    polygon = ops.masked(ops.run_numbers(count, size=len(slots)), exists)
+    first_slot, run = jnp.cumsum(count) - count, ops.run_numbers(count, size=len(slots))
+    exists = run < len(count)
+    polygon = ops.masked(run, exists)
     row = slots + ops.gather(ops.gather(lines.start, *polygons) - first_slot, polygon, exists)
     position = ops.gather(scene.points.position, row, exists)
     step = ops.gather(scene.points.position, row + 1, exists) - position

@@ -1,6 +1,7 @@
 """The inputs of VBD (Versatile Behavior Diffusion): nearby agents, polylines, lights, relations."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 
 import chex
@@ -197,8 +198,9 @@ def _choose_polylines(
     has_code = lines.kind < len(codes.first_polyline_code)
     pairs = present[:, None] & ops.gather(has_code, points.polyline, points.exists)[None]
     distance = jax.lax.stop_gradient(ops.squared_distances(poses[:, :2], points.position[:, :2]))
-    near = ops.smallest_mask(distance, pairs, k=nearest).any(0)
-    closest = jnp.min(jnp.where(pairs, distance, jnp.inf), axis=0, initial=jnp.inf)
+    # Row by row, because XLA's CPU backend would first write out what a reduction reads.
+    near = functools.reduce(jnp.logical_or, ops.smallest_mask(distance, pairs, k=nearest))
+    closest = functools.reduce(jnp.minimum, jnp.where(pairs, distance, jnp.inf))
 
     size = len(lines.exists)
     owner = jnp.where(points.exists, points.polyline, size)

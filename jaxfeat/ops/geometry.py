@@ -14,6 +14,18 @@ from .tracing import Array, Scalar
 
 TURN = 2 * math.pi
 
+# Of t**3, t**5 and so on: a minimax fit of arctan(t) - t on [-1, 1], within 1e-8.
+_ARCTAN_SERIES = (
+    -0.333329871,
+    0.199903966,
+    -0.14185975,
+    0.10573931,
+    -0.0736670368,
+    0.0411218307,
+    -0.0151325178,
+    0.00262223982,
+)
+
 
 def wrap_angle(angle: Scalar) -> Float[jax.Array, "..."]:
     """The same direction in [-pi, pi). An angle that is already there keeps its exact value.
@@ -47,7 +59,17 @@ def direction(vectors: Float[Array, "*batch dims"]) -> Float[jax.Array, "*batch"
     """
     x, y = vectors[..., 0], vectors[..., 1]
     null = x * x + y * y == 0
-    return jnp.arctan2(jnp.where(null, 0.0, y), jnp.where(null, 1.0, x))
+    x, y = jnp.where(null, 1.0, x), jnp.where(null, 0.0, y)
+    if x.dtype != jnp.float32:
+        return jnp.arctan2(y, x)
+    # XLA's CPU backend calls the C library for each element, which is ten times slower than this.
+    steep = jnp.abs(y) > jnp.abs(x)
+    ratio = jnp.where(steep, -x, y) / jnp.where(steep, y, x)
+    squared, series = ratio * ratio, jnp.zeros_like(ratio)
+    for coefficient in reversed(_ARCTAN_SERIES):
+        series = (series + coefficient) * squared
+    axis = jnp.where(steep, math.pi / 2, jnp.where(x < 0, math.pi, 0.0))
+    return jnp.where(y < 0, -axis, axis) + (ratio + ratio * series)
 
 
 def rotate(vectors: Float[Array, "... dims"], angle: Scalar) -> Float[jax.Array, "... dims"]:

@@ -4,9 +4,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from .tracing import Array, compiled
+
+_WORD = 32
+_MOST_PACKED = 4 * _WORD
 
 
 class Selection(NamedTuple):
@@ -47,9 +51,10 @@ def compact(keep: Bool[Array, " rows"], *, size: int | None = None) -> Selection
     [1, 3, 0, 0]
     """
     size = len(keep) if size is None else size
-    slot = jnp.where(keep, jnp.cumsum(keep, dtype=jnp.int32) - 1, size)
+    count = jnp.cumsum(keep, dtype=jnp.int32)
+    slot = jnp.where(keep, count - 1, size)
     rows = jnp.zeros(size, jnp.int32).at[slot].set(arange(len(keep)), mode="drop")
-    return Selection(rows, arange(size) < keep.sum(dtype=jnp.int32))
+    return Selection(rows, arange(size) < count[-1:].sum())
 
 
 def previous_valid(valid: Bool[Array, " rows"]) -> Selection:
@@ -58,7 +63,7 @@ def previous_valid(valid: Bool[Array, " rows"]) -> Selection:
     >>> previous_valid(jnp.array([True, False, True, False])).rows.tolist()
     [0, 0, 2, 2]
     """
-    rows = jax.lax.cummax(jnp.where(valid, arange(len(valid)), -1))
+    rows = _nearest_true(valid, reverse=False)
     return Selection(jnp.maximum(rows, 0), rows >= 0)
 
 
@@ -68,8 +73,26 @@ def next_valid(valid: Bool[Array, " rows"]) -> Selection:
     >>> next_valid(jnp.array([False, True, False, True])).rows.tolist()
     [1, 1, 3, 3]
     """
-    rows = jax.lax.cummin(jnp.where(valid, arange(len(valid)), len(valid)), reverse=True)
+    rows = len(valid) - 1 - _nearest_true(valid, reverse=True)
     return Selection(jnp.where(rows < len(valid), rows, 0), rows < len(valid))
+
+
+def _nearest_true(flags: Array, reverse: bool) -> jax.Array:
+    """A running maximum of the true rows' numbers, or -1. `reverse` runs and counts from the end."""
+    number = np.arange(len(flags), dtype=np.int32)[:: -1 if reverse else 1]
+    if len(flags) > _MOST_PACKED:
+        return jax.lax.cummax(jnp.where(flags, number, -1), reverse=reverse)
+    # A track's flags fit in a few words, and counting their zeros is faster than XLA's scan.
+    blocks = jnp.pad(flags[:: -1 if reverse else 1], (0, _MOST_PACKED - len(flags)))
+    bit = np.uint32(1) << np.arange(_WORD, dtype=np.uint32)
+    words = jnp.sum(jnp.where(blocks.reshape(-1, _WORD), bit[None], 0), axis=1, dtype=jnp.uint32)
+    latest = jnp.full(len(flags), -1, jnp.int32)
+    for first in range(0, len(flags), _WORD):
+        up_to = (1 << np.clip(number + 1 - first, 0, _WORD).astype(np.int64)) - 1
+        bits = words[first // _WORD] & up_to.astype(np.uint32)
+        highest = first + _WORD - 1 - jax.lax.clz(bits).astype(jnp.int32)
+        latest = jnp.where(bits > 0, highest, latest)
+    return latest
 
 
 def predecessor(valid: Bool[Array, " rows"]) -> Selection:

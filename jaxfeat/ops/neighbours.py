@@ -145,7 +145,7 @@ def _count_below(bits: Array, limit: Array) -> jax.Array:
 def _nth_true(flags: Array, n: Array) -> jax.Array:
     """The column of each row's n-th true flag, found without a running sum over the whole row."""
     blocks = jnp.reshape(flags, (len(flags), flags.shape[1] // _BLOCK, _BLOCK))
-    sizes = blocks.sum(2, dtype=jnp.int32)
+    sizes = blocks.sum(2, dtype=jnp.uint8).astype(jnp.int32)
     passed = jnp.cumsum(sizes, axis=1) < n[:, None]
     block = passed.sum(1, dtype=jnp.int32)
     wanted = n - masked(sizes, passed).sum(1, dtype=jnp.int32)

@@ -66,9 +66,10 @@ def build_scene(
         raise DataError(f"dt is {dt}, but must be a positive number of seconds")
 
     types = categories("the agents' type", tracks.type, count, AgentType)
-    size = _sizes(tracks, types, steps)
     logged = column("the agents' valid", tracks.valid, (count, steps), bool)
-    valid = logged & ~((size[..., 0] < 0) | (size[..., 1] < 0) | (size[..., 2] < 0))
+    size, valid = narrow(_sizes(tracks, types, steps), logged), logged.copy()
+    if len(negative := np.flatnonzero(size < 0) // 3):
+        valid.reshape(-1)[negative], size.reshape(-1, 3)[negative] = False, 0
     is_ego = column("is_ego", tracks.is_ego, (count,), bool)
     if is_ego.sum() > 1:
         raise DataError(f"{is_ego.sum()} agents are marked as the ego")
@@ -118,7 +119,7 @@ def _sizes(tracks: TrackArrays, types: np.ndarray, steps: int) -> np.ndarray:
     size = np.array(DEFAULT_SIZES)[types] if tracks.size is None else np.asarray(tracks.size)
     if size.shape == (len(types), 3):
         size = np.repeat(size[:, None], steps, axis=1)
-    return column("the agents' size", size, (len(types), steps, 3), np.float64)
+    return column("the agents' size", size, (len(types), steps, 3))
 
 
 def _agents(
@@ -144,15 +145,15 @@ def _agents(
     velocity = tracks.velocity
     if velocity is None:
         velocity = _travel_velocity(np.where(valid[..., None], position[..., :2], 0), valid, dt)
-    velocity = column("the agents' velocity", velocity, (*valid.shape, 2), np.float64)
+    velocity = column("the agents' velocity", velocity, (*valid.shape, 2))
     velocity = checked("velocity", narrow(velocity, valid))
     heading = _travel_heading(velocity) if tracks.heading is None else tracks.heading
-    heading = column("the agents' heading", heading, valid.shape, np.float64)
+    heading = column("the agents' heading", heading, valid.shape)
     has_goal = column("has_goal", tracks.has_goal, (count,), bool) & (tracks.goal is not None)
     goal = coordinates(
         "goal", np.zeros((count, 3)) if tracks.goal is None else tracks.goal, "agents"
     )
-    goal = column("goal", goal, (count, goal.shape[1]), np.float64)
+    goal = column("goal", goal, (count, goal.shape[1]))
     names = 0 if tracks.name is None else pack_text(tracks.name, NAME_BYTES)
     return Agents(
         exists=np.ones(count, bool),
@@ -167,7 +168,7 @@ def _agents(
         position=local,
         heading=checked("heading", narrow(heading[..., None], valid))[..., 0],
         velocity=velocity,
-        size=checked("size", narrow(size, valid)),
+        size=checked("size", size),
         goal=checked("goal", narrow(goal, has_goal, origin)),
         has_goal=has_goal,
     )

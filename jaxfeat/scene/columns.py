@@ -1,5 +1,6 @@
 """Checks and casts that turn a caller's arrays into a scene's columns."""
 
+import functools
 from enum import IntEnum
 
 import numpy as np
@@ -12,9 +13,9 @@ from ..ops.tracing import Array
 LARGEST_VALUE = 1e9
 
 
-def column(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """`values` with the given shape and type. A scalar is repeated."""
-    array = np.asarray(values, dtype)
+def column(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> np.ndarray:
+    """`values` with the given shape and type, by default a float. A scalar is repeated."""
+    array = floats(values) if dtype is None else np.asarray(values, dtype)
     if array.ndim == 0:
         return np.full(shape, array)
     if array.shape != shape and (array.size or 0 not in shape):
@@ -23,8 +24,8 @@ def column(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DTypeLik
 
 
 def coordinates(name: str, values: ArrayLike, *axes: str) -> np.ndarray:
-    """World positions in float64: the named axes, then two or three columns."""
-    array = np.asarray(values, np.float64)
+    """World positions: the named axes, then two or three columns."""
+    array = floats(values)
     if array.ndim != len(axes) + 1 or array.shape[-1] not in (2, 3):
         raise DataError(f"{name} has shape {array.shape}, not ({', '.join(axes)}, 2 or 3)")
     return array
@@ -33,7 +34,7 @@ def coordinates(name: str, values: ArrayLike, *axes: str) -> np.ndarray:
 def bounded(name: str, values: np.ndarray, low: int, high: int | np.ndarray) -> np.ndarray:
     """Integers from `low` up to but not including `high`, as int32."""
     outside = (values < low) | (values >= high)
-    if outside.any():
+    if np.count_nonzero(outside):
         last = np.broadcast_to(high, values.shape)[outside][0] - 1
         raise DataError(f"{name} holds {values[outside][0]}, outside the range {low} to {last}")
     return values.astype(np.int32)
@@ -41,19 +42,38 @@ def bounded(name: str, values: np.ndarray, low: int, high: int | np.ndarray) -> 
 
 def categories(name: str, values: ArrayLike, rows: int, known: type[IntEnum]) -> np.ndarray:
     """A column of members of `known`."""
-    return bounded(name, column(name, values, (rows,), np.int64), min(known), max(known) + 1)
+    return bounded(name, column(name, values, (rows,), np.int64), *_code_range(known))
+
+
+@functools.cache
+def _code_range(known: type[IntEnum]) -> tuple[int, int]:
+    return int(min(known)), int(max(known)) + 1
+
+
+def floats(values: ArrayLike) -> np.ndarray:
+    """`values` in float64, unless they are in float32 already."""
+    array = np.asarray(values)
+    return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
 
 
 def narrow(
-    values: np.ndarray, valid: Array | None = None, origin: Array | None = None
+    values: np.ndarray, valid: np.ndarray | None = None, origin: np.ndarray | None = None
 ) -> np.ndarray:
-    """Vectors in float32, zero where masked. With `origin`: three columns, measured from it."""
-    result = np.zeros(values.shape if origin is None else (*values.shape[:-1], 3), np.float32)
-    # A column at a time: NumPy is several times slower over an inner axis this short.
+    """Vectors in float32, zero where masked. With `origin`: three columns, measured from it.
+
+    NumPy is several times slower over an inner axis as short as a vector, so none is looped over.
+    """
+    result = np.empty(values.shape if origin is None else (*values.shape[:-1], 3), np.float32)
     with np.errstate(over="ignore", invalid="ignore"):
-        for axis in range(values.shape[-1]):
-            part = values[..., axis] if origin is None else values[..., axis] - float(origin[axis])
-            np.copyto(result[..., axis], part, where=True if valid is None else valid)
+        if origin is None:
+            result[...] = values
+        else:
+            result.reshape(-1, 3)[:, values.shape[-1] :] = 0
+            for axis, offset in enumerate(origin[: values.shape[-1]].astype(np.float64)):
+                np.subtract(values[..., axis], offset, out=result[..., axis])
+    if valid is not None:
+        vector = np.dtype((np.void, 4 * result.shape[-1]))
+        result.view(vector)[..., 0][~valid] = np.zeros((), vector)
     return result
 
 
