@@ -118,7 +118,11 @@ class Schema:
         return tables
 
     def _walk(
-        self, views: tuple[np.ndarray, ...], places: np.ndarray, sizes: np.ndarray, cells: np.ndarray
+        self,
+        views: tuple[np.ndarray, ...],
+        places: np.ndarray,
+        sizes: np.ndarray,
+        cells: np.ndarray,
     ) -> np.ndarray:
         rows = np.zeros(len(self._tables), np.int64)
         fault = walker.walk(*views, self._rules, places, rows, sizes, cells)
@@ -142,7 +146,10 @@ class Schema:
                 rows = self._tables.setdefault(kept.table, len(self._tables))
                 counter = self._column(table, integer(kept.table))
                 if isinstance(kept.content, Value):
-                    column, tag = self._column(kept.table, kept.content), field << 3 | kept.content.wire
+                    column, tag = (
+                        self._column(kept.table, kept.content),
+                        field << 3 | kept.content.wire,
+                    )
                     rules[delimited] = (Action.UNPACK, 0, NO_COLUMN, 0, 0, tag)
                     rules[tag] = (Action.APPEND, rows, column, 0, counter, 0)
                 else:

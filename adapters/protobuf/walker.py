@@ -108,7 +108,7 @@ def walk(
     for message in range(len(rules) if filling else 0):
         for tag in range(TAGS):
             rule = rules[message, tag]
-            if rule.action == _STORE or rule.action == _APPEND:  # noqa: SIM109
+            if rule.action == _STORE or rule.action == _APPEND:
                 first[message, tag] = columns[rule.column].start + rule.component
                 stride[message, tag] = columns[rule.column].width
 

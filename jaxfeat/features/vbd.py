@@ -11,6 +11,7 @@ from flax import struct
 from jaxtyping import Bool, Float, Int, UInt32
 
 from .. import ops
+from ..errors import DataError
 from ..ops.indexing import arange
 from ..ops.tracing import Array, compiled
 from ..scene import Agents, AgentType, Scene
@@ -179,13 +180,18 @@ def _states(agents: Agents, first: Array, count: int) -> tuple[jax.Array, jax.Ar
     return ops.masked(window(jnp.concatenate(columns, axis=-1)), valid), valid
 
 
-def _anchors(tables: Mapping[str, Array] | None, types: Array) -> jax.Array:
-    if tables is None:
-        return jnp.zeros((len(types), _DEFAULT_ANCHORS, 2), jnp.float32)
+def check_anchors(tables: Mapping[str, Array]) -> None:
+    """Raise unless there is a table of one shape for each type of agent."""
     shapes = {name: jnp.shape(table) for name, table in tables.items()}
     distinct = {shapes.get(name, ()) for name in ANCHOR_TYPES}
     if len(distinct) > 1 or distinct.pop()[1:] != (2,):
-        raise ValueError(f"anchors need one shape [n, 2] for each of {ANCHOR_TYPES}, not {shapes}")
+        raise DataError(f"anchors need one shape [n, 2] for each of {ANCHOR_TYPES}, not {shapes}")
+
+
+def _anchors(tables: Mapping[str, Array] | None, types: Array) -> jax.Array:
+    if tables is None:
+        return jnp.zeros((len(types), _DEFAULT_ANCHORS, 2), jnp.float32)
+    check_anchors(tables)
     known = (types >= AgentType.VEHICLE) & (types <= AgentType.CYCLIST)
     table = jnp.stack([tables[name] for name in ANCHOR_TYPES], dtype=jnp.float32)
     return ops.gather(table, types - AgentType.VEHICLE, known)

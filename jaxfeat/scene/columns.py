@@ -13,7 +13,9 @@ from ..ops.tracing import Array
 LARGEST_VALUE = 1e9
 
 
-def column(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike | None = None) -> np.ndarray:
+def column(
+    name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike | None = None
+) -> np.ndarray:
     """`values` with the given shape and type, by default a float. A scalar is repeated."""
     array = floats(values) if dtype is None else np.asarray(values, dtype)
     if array.ndim == 0:
