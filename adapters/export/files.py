@@ -16,7 +16,7 @@ from ..sources import PathLike
 
 def flatten(nested: Mapping[Any, Any]) -> dict[str, np.ndarray]:
     """The keys of an `.npz` file: nested keys are joined with `/`, and a tuple's with `__`."""
-    flat = {}
+    flat: dict[str, np.ndarray] = {}
     for key, value in nested.items():
         name = "__".join(key) if isinstance(key, tuple) else key
         if isinstance(value, Mapping):

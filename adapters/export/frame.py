@@ -14,7 +14,7 @@ PLAIN_WORLD_METRES = 32_000
 def export_origin(scene: Scene) -> np.ndarray:
     """What to add to exported positions for world coordinates: zero, unless the scene is far."""
     origin = np.asarray(scene.origin, np.float64)
-    return origin * (np.abs(origin).max() > PLAIN_WORLD_METRES)
+    return origin if np.abs(origin).max() > PLAIN_WORLD_METRES else np.zeros(3)
 
 
 def exported(scene: Scene, positions: Array, valid: Array | bool = True) -> np.ndarray:

@@ -90,7 +90,7 @@ def _tracks(
     moved = np.abs(np.diff(place, axis=1, append=place[:, -1:]))
     moved[:, -1] = moved[:, max(-2, -place.shape[1])]
     size = np.array(DEFAULT_SIZES)[types] * rng.uniform(0.85, 1.1, (len(movers), 3))
-    valid = _observed(*place.shape, rng)
+    valid = _observed(len(movers), place.shape[1], rng)
     return TrackArrays(
         position + size[:, None] * [0, 0, 0.5],
         valid=valid,

@@ -132,7 +132,7 @@ class Streets:
 
 def _rectangle(centre: complex, way: complex, half_length: float, half_width: float) -> np.ndarray:
     signs = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
-    return centre + way * (signs.real * half_length + 1j * signs.imag * half_width)
+    return np.asarray(centre + way * (signs.real * half_length + 1j * signs.imag * half_width))
 
 
 def _curve(start: complex, end: complex, way_in: complex, way_out: complex) -> np.ndarray:
@@ -140,4 +140,5 @@ def _curve(start: complex, end: complex, way_in: complex, way_out: complex) -> n
     chord = abs(end - start)
     t = np.linspace(0, 1, round(chord * 1.1 / _SPACING) + 1)
     first, second = start + 0.39 * chord * way_in, end - 0.39 * chord * way_out
-    return (1 - t) ** 3 * start + 3 * t * (1 - t) * ((1 - t) * first + t * second) + t**3 * end
+    middle = 3 * t * (1 - t) * ((1 - t) * first + t * second)
+    return np.asarray((1 - t) ** 3 * start + middle + t**3 * end)

@@ -172,9 +172,9 @@ def _mean_size(agents: Agents, now: Array) -> jax.Array:
 def _polygon_rows(scene: Scene) -> ops.Selection:
     lines = scene.polylines
     usable = lines.exists & (lines.count > 1)
-    by_kind = jnp.concatenate([usable & (lines.kind == kind) for kind in _POLYGON_ORDER])
-    rows, exists = ops.compact(by_kind, size=len(usable))
-    return ops.Selection(rows % max(len(usable), 1), exists)
+    usable &= jnp.isin(lines.kind, jnp.array(_POLYGON_ORDER))
+    place = _by_kind(lines.kind, *range(len(_POLYGON_ORDER))).astype(jnp.float32)
+    return ops.smallest(place, usable, k=len(usable))
 
 
 def _polygons(scene: Scene, polygons: ops.Selection, codes: SmartCodes) -> SmartPolygons:

@@ -205,8 +205,9 @@ def _choose_polylines(
     pairs = present[:, None] & ops.gather(has_code, points.polyline, points.exists)[None]
     distance = jax.lax.stop_gradient(ops.squared_distances(poses[:, :2], points.position[:, :2]))
     # Row by row, because XLA's CPU backend would first write out what a reduction reads.
-    near = functools.reduce(jnp.logical_or, ops.smallest_mask(distance, pairs, k=nearest))
-    closest = functools.reduce(jnp.minimum, jnp.where(pairs, distance, jnp.inf))
+    among_nearest = ops.smallest_mask(distance, pairs, k=nearest)
+    near = functools.reduce(jax.lax.bitwise_or, jnp.unstack(among_nearest))
+    closest = functools.reduce(jax.lax.min, jnp.unstack(jnp.where(pairs, distance, jnp.inf)))
 
     size = len(lines.exists)
     owner = jnp.where(points.exists, points.polyline, size)

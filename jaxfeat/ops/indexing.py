@@ -78,7 +78,7 @@ def next_valid(valid: Bool[Array, " rows"]) -> Selection:
 
 
 def _nearest_true(flags: Array, reverse: bool) -> jax.Array:
-    """A running maximum of the true rows' numbers, or -1. `reverse` runs and counts from the end."""
+    """A running maximum of the true rows' numbers, or -1. `reverse` counts from the end."""
     number = np.arange(len(flags), dtype=np.int32)[:: -1 if reverse else 1]
     if len(flags) > _MOST_PACKED:
         return jax.lax.cummax(jnp.where(flags, number, -1), reverse=reverse)

@@ -66,7 +66,7 @@ def smallest_mask(
         return valid
     # Floats that are not negative sort as their bits do, so the k-th is found one bit at a time.
     bits = jax.lax.bitcast_convert_type(jnp.abs(keys).astype(jnp.float32), jnp.int32)
-    last = jnp.iinfo(jnp.int32).max
+    last = 2**31 - 1
     bits = _pad_last(jnp.where(valid, bits, last), -(-keys.shape[1] // _BLOCK) * _BLOCK, last)
 
     def settle(step: jax.Array, state: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -100,7 +100,7 @@ def interpolate_polyline(
     pieces = segments(points, valid)
     ends = jnp.cumsum(pieces.length)
     total = jnp.max(ends, initial=0.0)
-    inside = valid.any() & (distances >= -_END_SLACK) & (distances <= total + _END_SLACK)
+    inside = jnp.any(valid) & (distances >= -_END_SLACK) & (distances <= total + _END_SLACK)
     distances = jnp.clip(masked(distances, inside), 0.0, total)
 
     # The search can land on a repeated or masked point, which ends no segment.
@@ -204,7 +204,7 @@ def project_to_polyline(
     miss = relative - fraction[:, None] * pieces.step
     row = jnp.argmin(jnp.append(jnp.where(pieces.valid, dot(miss, miss), jnp.inf), jnp.inf))
 
-    moving, found = pieces.valid.any(), valid.any()
+    moving, found = pieces.valid.any(), jnp.any(valid)
     along = jnp.cumsum(pieces.length) - (1.0 - fraction) * pieces.length
     step = gather(pieces.step, row, moving)
     position = gather(pieces.start, row, moving) + gather(fraction, row, moving) * step

@@ -9,7 +9,7 @@ import numpy as np
 
 # Scenes hold NumPy arrays on the host and JAX arrays on a device; kernels take either.
 Array = jax.Array | np.ndarray
-Scalar = float | int | np.generic | Array
+Scalar = float | int | np.floating | np.integer | Array
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

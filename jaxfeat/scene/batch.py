@@ -41,7 +41,7 @@ def stack(scenes: Iterable[Scene], *, capacity: Capacity | None = None) -> Scene
     if not scenes:
         raise DataError("there are no scenes to stack")
     sizes = _sizes_for(scenes, capacity)
-    fields = {}
+    fields: dict[str, Any] = {}
     for name in vars(scenes[0]):
         parts = [getattr(scene, name) for scene in scenes]
         if isinstance(parts[0], Table):
@@ -55,7 +55,8 @@ def unstack(batch: _Tree) -> list[_Tree]:
     """The items of a batch of scenes or of features, still padded, as NumPy arrays."""
     leaves, structure = jax.tree.flatten(jax.device_get(batch))
     return [
-        structure.unflatten([leaf[item, ...] for leaf in leaves]) for item in range(len(leaves[0]))
+        jax.tree.unflatten(structure, [leaf[item, ...] for leaf in leaves])
+        for item in range(len(leaves[0]))
     ]
 
 

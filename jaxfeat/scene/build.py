@@ -187,7 +187,7 @@ def _travel_velocity(xy: np.ndarray, valid: np.ndarray, dt: float) -> np.ndarray
 
 
 def _travel_heading(velocity: np.ndarray) -> np.ndarray:
-    moved = _latest(velocity.any(-1))
+    moved = _latest((velocity[..., 0] != 0) | (velocity[..., 1] != 0))
     direction = np.arctan2(velocity[..., 1], velocity[..., 0])
     return np.where(moved >= 0, np.take_along_axis(direction, moved, axis=1), 0)
 

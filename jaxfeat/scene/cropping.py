@@ -93,7 +93,7 @@ def _best(candidates: Array, budget: int, *keys: Array, cost: Array | int = 1) -
     order = np.lexsort((np.arange(len(candidates)), *reversed(keys)))
     keep = np.zeros(len(candidates), bool)
     keep[order] = np.cumsum((candidates * cost)[order]) <= budget
-    return keep & np.asarray(candidates)
+    return np.asarray(keep & candidates)
 
 
 def _rows(table: _Table, keep: np.ndarray) -> _Table:
