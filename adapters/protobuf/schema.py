@@ -16,7 +16,7 @@ from .walker import NO_COLUMN, Action, Wire
 MAX_DECODED_BYTES = 512 << 20
 """What one record may decode to. A Waymo record comes to about 2 MB."""
 
-_DTYPES = {Wire.FIXED32: np.dtype("<f4"), Wire.FIXED64: np.dtype("<f8")}
+_DTYPES: dict[Wire, np.dtype] = {Wire.FIXED32: np.dtype("<f4"), Wire.FIXED64: np.dtype("<f8")}
 _INTEGER = np.dtype("<i8")
 
 
@@ -119,7 +119,7 @@ class Schema:
 
     def _walk(
         self,
-        views: tuple[np.ndarray, ...],
+        views: walker.Views,
         places: np.ndarray,
         sizes: np.ndarray,
         cells: np.ndarray,

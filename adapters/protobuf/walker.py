@@ -6,6 +6,7 @@ unsigned, which spares each access Numba's test for a negative index.
 """
 
 from enum import IntEnum
+from typing import Literal
 
 import numba
 import numpy as np
@@ -53,12 +54,16 @@ _VARINT, _FIXED64, _DELIMITED, _GROUP_START, _GROUP_END, _FIXED32 = map(int, Wir
 _SKIP, _STORE, _APPEND, _OPEN_LEAF, _OPEN, _ENTER, _UNPACK = map(int, Action)
 
 
-def views(record: bytes) -> tuple[np.ndarray, ...]:
+Views = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def views(record: bytes) -> Views:
     """The record as bytes, and as words of 32 and 64 bits that start at every byte."""
-    return tuple(
+    data, words32, words64 = (
         np.ndarray(max(len(record) - size + 1, 0), dtype, record, strides=(1,))
         for dtype, size in (("u1", 1), ("<i4", 4), ("<i8", 8))
     )
+    return data, words32, words64
 
 
 @numba.njit(forceinline=True)
@@ -72,7 +77,7 @@ def _varint(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
     return value, at if byte < 0x80 else end + 1
 
 
-def _read_only(dtype: numba.types.Type, layout: str) -> numba.types.Array:
+def _read_only(dtype: numba.types.Type, layout: Literal["C", "A"]) -> numba.types.Array:
     return numba.types.Array(dtype, 1, layout, readonly=True, aligned=False)
 
 

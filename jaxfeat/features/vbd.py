@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Bool, Float, Int, UInt32
 
@@ -174,7 +175,7 @@ def _states(agents: Agents, first: Array, count: int) -> tuple[jax.Array, jax.Ar
     """`count` steps from `first`, which may reach beyond the scene's."""
     steps = first + arange(count)
     inside = (steps >= 0) & (steps < agents.valid.shape[1])
-    window = jax.vmap(lambda track: ops.gather(track, steps, inside))
+    window = jax.vmap(functools.partial(ops.gather, rows=steps, valid=inside))
     columns = [agents.position[..., :2], agents.heading[..., None], agents.velocity, agents.size]
     valid = window(agents.valid)
     return ops.masked(window(jnp.concatenate(columns, axis=-1)), valid), valid
@@ -233,7 +234,7 @@ def _lights(
     xy, state = jnp.asarray(lights.stop_point)[:, now, :2], jnp.asarray(lights.state)[:, now]
     distance = ops.masked(ops.squared_distances(poses[:, :2], xy), present)
     # Without agents every light is equally far, and the first ones are kept.
-    closest = jnp.min(distance, axis=0, where=present[:, None], initial=jnp.finfo(xy.dtype).max)
+    closest = jnp.min(distance, axis=0, where=present[:, None], initial=np.finfo(xy.dtype).max)
     chosen, overflow = _closest_in_order(closest, observed(lights)[:, now], count)
     columns = jnp.concatenate([xy, state[:, None].astype(xy.dtype)], axis=-1)
     return ops.gather(columns, *chosen), chosen.valid, overflow

@@ -97,8 +97,9 @@ def _nearest_true(flags: Array, reverse: bool) -> jax.Array:
 
 def predecessor(valid: Bool[Array, " rows"]) -> Selection:
     """For each valid row, the valid row before it."""
-    earlier = previous_valid(jnp.pad(valid, (1, 0))[:-1])
-    return Selection(masked(earlier.rows, valid), earlier.valid & valid)
+    one_later = previous_valid(jnp.pad(valid, (1, 0))[:-1])
+    found = one_later.valid & valid
+    return Selection(masked(one_later.rows - 1, found), found)
 
 
 def search(ascending: Float[Array, " rows"], queries: Float[Array, "*n"]) -> Int[jax.Array, "*n"]:

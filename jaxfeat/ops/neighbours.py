@@ -158,6 +158,6 @@ def _spread(valid: Array, keys: Array) -> jax.Array:
     return jnp.broadcast_to(valid, keys.shape)
 
 
-def _pad_last(values: Array, size: int, filler: float) -> jax.Array:
+def _pad_last(values: Array, size: int, filler: Scalar) -> jax.Array:
     widths = [(0, 0)] * (values.ndim - 1) + [(0, size - values.shape[-1])]
     return jnp.pad(values, widths, constant_values=filler)

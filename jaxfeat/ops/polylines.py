@@ -153,7 +153,7 @@ def resample_by_index(
     [0.0, 0.0, 1.0, 1.0, 5.0]
     """
     packed = gather(points, *compact(valid))
-    return sample_runs(packed, jnp.int32(0), valid.sum(dtype=jnp.int32), count=count)
+    return sample_runs(packed, jnp.int32(0), jnp.sum(valid, dtype=jnp.int32), count=count)
 
 
 @compiled("count")
