@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Float
 
-from .tracing import Array, Scalar
+from .tracing import Array, Scalar, compiled
 
 TURN = 2 * math.pi
 
@@ -27,6 +27,7 @@ _ARCTAN_SERIES = (
 )
 
 
+@compiled()
 def wrap_angle(angle: Scalar) -> Float[jax.Array, "..."]:
     """The same direction in [-pi, pi). An angle that is already there keeps its exact value.
 
@@ -37,12 +38,14 @@ def wrap_angle(angle: Scalar) -> Float[jax.Array, "..."]:
     return jnp.where(near >= math.pi, near - TURN, jnp.where(near < -math.pi, near + TURN, near))
 
 
+@compiled()
 def norm(vectors: Float[Array, "*batch dims"]) -> Float[jax.Array, "*batch"]:
     """Euclidean length. Its gradient at the zero vector is zero, not NaN."""
     squared = dot(vectors, vectors)
     return jnp.where(squared > 0, jnp.sqrt(jnp.where(squared > 0, squared, 1.0)), squared)
 
 
+@compiled()
 def dot(a: Float[Array, "... dims"], b: Float[Array, "... dims"]) -> Float[jax.Array, "..."]:
     """Inner product, written out: accelerators run matrix products at low precision."""
     total = jnp.multiply(a[..., 0], b[..., 0])
@@ -51,6 +54,7 @@ def dot(a: Float[Array, "... dims"], b: Float[Array, "... dims"]) -> Float[jax.A
     return total
 
 
+@compiled()
 def direction(vectors: Float[Array, "*batch dims"]) -> Float[jax.Array, "*batch"]:
     """The angle of each vector's (x, y), in [-pi, pi]. It is 0, with zero gradient, at (0, 0).
 
@@ -72,6 +76,7 @@ def direction(vectors: Float[Array, "*batch dims"]) -> Float[jax.Array, "*batch"
     return jnp.where(y < 0, -axis, axis) + (ratio + ratio * series)
 
 
+@compiled()
 def rotate(vectors: Float[Array, "... dims"], angle: Scalar) -> Float[jax.Array, "... dims"]:
     """Turn (x, y) counter-clockwise by `angle`. Further columns, such as height, are kept."""
     cos, sin = jnp.cos(angle), jnp.sin(angle)
@@ -79,6 +84,7 @@ def rotate(vectors: Float[Array, "... dims"], angle: Scalar) -> Float[jax.Array,
     return _columns(cos * x - sin * y, sin * x + cos * y, *rest)
 
 
+@compiled()
 def to_frame(
     points: Float[Array, "... dims"], frame: Float[Array, "... 3"]
 ) -> Float[jax.Array, "... dims"]:
@@ -91,6 +97,7 @@ def to_frame(
     return rotate(_shift(points, -frame[..., 0], -frame[..., 1]), -frame[..., 2])
 
 
+@compiled()
 def from_frame(
     points: Float[Array, "... dims"], frame: Float[Array, "... 3"]
 ) -> Float[jax.Array, "... dims"]:
@@ -98,6 +105,7 @@ def from_frame(
     return _shift(rotate(points, frame[..., 2]), frame[..., 0], frame[..., 1])
 
 
+@compiled()
 def pose_to_frame(
     poses: Float[Array, "... 3"], frame: Float[Array, "... 3"]
 ) -> Float[jax.Array, "... 3"]:
@@ -105,6 +113,7 @@ def pose_to_frame(
     return as_pose(to_frame(poses[..., :2], frame), wrap_angle(poses[..., 2] - frame[..., 2]))
 
 
+@compiled()
 def pose_from_frame(
     poses: Float[Array, "... 3"], frame: Float[Array, "... 3"]
 ) -> Float[jax.Array, "... 3"]:
@@ -112,11 +121,13 @@ def pose_from_frame(
     return as_pose(from_frame(poses[..., :2], frame), wrap_angle(poses[..., 2] + frame[..., 2]))
 
 
+@compiled()
 def invert_pose(poses: Float[Array, "*batch 3"]) -> Float[jax.Array, "*batch 3"]:
     """The outer frame's origin as seen from each pose."""
     return pose_to_frame(jnp.zeros_like(poses), poses)
 
 
+@compiled()
 def as_pose(position: Float[Array, "... dims"], heading: Scalar) -> Float[jax.Array, "... 3"]:
     """Join the (x, y) of `position` and a heading."""
     return _columns(position[..., 0], position[..., 1], heading)

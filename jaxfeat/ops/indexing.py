@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Bool, Int, Shaped
 
 from .tracing import Array, compiled
 
@@ -30,6 +30,7 @@ def masked(values: Shaped[Array, "..."], valid: Bool[Array, "..."]) -> Shaped[ja
     return jnp.where(jnp.expand_dims(valid, trailing), values, jnp.zeros((), values.dtype))
 
 
+@compiled()
 def gather(
     values: Shaped[Array, "rows *item"], rows: Int[Array, "..."], valid: Bool[Array, "..."]
 ) -> Shaped[jax.Array, "..."]:
@@ -57,6 +58,7 @@ def compact(keep: Bool[Array, " rows"], *, size: int | None = None) -> Selection
     return Selection(rows, arange(size) < count[-1:].sum())
 
 
+@compiled()
 def previous_valid(valid: Bool[Array, " rows"]) -> Selection:
     """For each row, the last valid row at or before it.
 
@@ -67,6 +69,7 @@ def previous_valid(valid: Bool[Array, " rows"]) -> Selection:
     return Selection(jnp.maximum(rows, 0), rows >= 0)
 
 
+@compiled()
 def next_valid(valid: Bool[Array, " rows"]) -> Selection:
     """For each row, the first valid row at or after it.
 
@@ -102,24 +105,12 @@ def predecessor(valid: Bool[Array, " rows"]) -> Selection:
     return Selection(masked(one_later.rows - 1, found), found)
 
 
-def search(ascending: Float[Array, " rows"], queries: Float[Array, "*n"]) -> Int[jax.Array, "*n"]:
-    """How many of `ascending` lie below each query.
-
-    This is `jnp.searchsorted`, whose default method fails under `vmap` on an explicit mesh.
-    """
-    below = jnp.zeros(queries.shape, jnp.int32)
-    for bit in reversed(range(len(ascending).bit_length())):
-        probe = below + (1 << bit)
-        inside = probe <= len(ascending)
-        below = jnp.where(inside & (gather(ascending, probe - 1, inside) < queries), probe, below)
-    return below
-
-
 def arange(size: int) -> Int[jax.Array, " size"]:
     """Row numbers as int32, whether or not 64-bit types are enabled."""
     return jnp.arange(size, dtype=jnp.int32)
 
 
+@compiled("size")
 def run_numbers(lengths: Int[Array, " runs"], *, size: int) -> Int[jax.Array, " size"]:
     """Which run each of `size` rows is in, for runs laid end to end; `len(lengths)` past the last.
 

@@ -62,16 +62,16 @@ def smallest_mask(
 ) -> Bool[jax.Array, "rows n"]:
     """`smallest` as a mask, for keys that are not negative. Its cost does not depend on `k`."""
     valid = _spread(valid, keys)
-    if k >= keys.shape[1]:
-        return valid
+    if not 0 < k < keys.shape[1]:
+        return valid & (k > 0)
     # Floats that are not negative sort as their bits do, so the k-th is found one bit at a time.
     bits = jax.lax.bitcast_convert_type(jnp.abs(keys).astype(jnp.float32), jnp.int32)
     last = 2**31 - 1
     bits = _pad_last(jnp.where(valid, bits, last), -(-keys.shape[1] // _BLOCK) * _BLOCK, last)
 
-    def settle(step: jax.Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+    def settle(step: Scalar, state: tuple[Array, Array]) -> tuple[Array, Array]:
         kth, below = state
-        probe = kth | (jnp.int32(1 << 30) >> step.astype(jnp.int32))
+        probe = kth | (jnp.int32(1 << 30) >> jnp.asarray(step, jnp.int32))
         count = _count_below(bits, probe)
         return jnp.where(count < k, probe, kth), jnp.where(count < k, count, below)
 

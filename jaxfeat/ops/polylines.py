@@ -20,7 +20,6 @@ from .indexing import (
     next_valid,
     predecessor,
     previous_valid,
-    search,
 )
 from .tracing import Array, Scalar, compiled
 
@@ -107,7 +106,7 @@ def interpolate_polyline(
     before, after = previous_valid(pieces.valid), next_valid(pieces.valid)
     usable = jnp.where(before.valid, before.rows, after.rows)
     moving = inside & pieces.valid.any()
-    row = gather(usable, search(ends, distances), moving)
+    row = gather(usable, jnp.searchsorted(ends, distances), moving)
 
     length = jnp.where(moving, gather(pieces.length, row, moving), 1.0)
     fraction = 1.0 - (gather(ends, row, moving) - distances) / length

@@ -1,5 +1,6 @@
 """The array type that kernels accept, and the decorator that compiles them."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -15,7 +16,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def compiled(*static: str) -> Callable[[_Function], _Function]:
-    """`jax.jit` with the named arguments static, keeping the function's signature.
+    """`jax.jit` with the named keyword arguments static, keeping the function's signature.
 
     A bare call in a notebook then compiles one program rather than one per primitive. Inside a
     caller's `jit` the function is inlined.
@@ -23,6 +24,20 @@ def compiled(*static: str) -> Callable[[_Function], _Function]:
 
     def decorate(function: _Function) -> _Function:
         assert set(static) <= set(inspect.signature(function).parameters)
-        return cast(_Function, jax.jit(function, static_argnames=static, inline=True))
+
+        @functools.wraps(function)
+        def on_any_mesh(*args: Any, **kwargs: Any) -> Any:
+            fixed = functools.partial(function, **{n: kwargs.pop(n) for n in static if n in kwargs})
+            meshes = (jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves((args, kwargs)))
+            mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
+            if mesh is None:
+                return fixed(*args, **kwargs)
+            # Explicit sharding rejects mixing a sharded batch with a constant, as in a table
+            # look-up. One example is never split, so the compiler can be left to place it.
+            with jax.sharding.use_abstract_mesh(mesh):
+                whole = jax.sharding.auto_axes(lambda a, k: fixed(*a, **k), out_sharding=jax.P())
+                return whole(args, kwargs)
+
+        return cast(_Function, jax.jit(on_any_mesh, static_argnames=static, inline=True))
 
     return decorate

@@ -16,8 +16,11 @@ LARGEST_VALUE = 1e9
 def column(
     name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike | None = None
 ) -> np.ndarray:
-    """`values` with the given shape and type, by default a float. A scalar is repeated."""
-    array = floats(values) if dtype is None else np.asarray(values, dtype)
+    """`values` with the given shape and type, by default a float. A scalar is repeated.
+
+    With a type it is a copy, since such columns go into a scene as they are.
+    """
+    array = floats(values) if dtype is None else np.array(values, dtype)
     if array.ndim == 0:
         return np.full(shape, array)
     if array.shape != shape and (array.size or 0 not in shape):

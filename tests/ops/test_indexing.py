@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 
 from jaxfeat import ops
-from jaxfeat.ops.indexing import search
 from tests.support.checks import assert_close
 from tests.support.strategies import grid, masks
 
@@ -27,11 +26,6 @@ def test_compact(size, keep):
     rows = np.flatnonzero(keep)[:size]
     assert_close(ops.compact(keep, size=size).rows, np.pad(rows, (0, size - len(rows))))
     assert_close(ops.compact(keep, size=size).valid, np.arange(size) < len(rows))
-
-
-@given(grid(7, reach=2), grid(5, reach=3))
-def test_search(values, queries):
-    assert_close(search(np.sort(values), queries), np.searchsorted(np.sort(values), queries))
 
 
 @given(grid(6, reach=1))

@@ -38,9 +38,8 @@ def assert_transforms_agree(function, first, second, atol=1e-5):
     assert_same(batched(*batch), expected, atol)
 
     mesh = jax.make_mesh((2,), ("batch",), (jax.sharding.AxisType.Explicit,), devices=cpus())
-    with jax.set_mesh(mesh):
-        sharded = batched(*jax.device_put(batch, NamedSharding(mesh, PartitionSpec("batch"))))
-    assert len(jax.tree.leaves(sharded)[0].sharding.device_set) == 2
+    sharded = batched(*jax.device_put(batch, NamedSharding(mesh, PartitionSpec("batch"))))
+    assert not jax.tree.leaves(sharded)[0].is_fully_replicated
     assert_same(jax.device_get(sharded), expected, atol)
 
 
