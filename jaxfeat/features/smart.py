@@ -137,16 +137,18 @@ def _kept_agents(scene: Scene, present_only: bool, min_span: Scalar) -> ops.Sele
     seen = observed(scene.agents)
     keep = seen[:, scene.current_step] | (scene.agents.is_ego & scene.agents.exists)
     if not present_only:
-        span = seen.shape[1] - jnp.argmax(seen[:, ::-1], axis=1) - jnp.argmax(seen, axis=1)
-        keep |= seen.any(1) & (span >= min_span)
+        first, last = jax.vmap(ops.next_valid)(seen), jax.vmap(ops.previous_valid)(seen)
+        keep |= first.valid[:, 0] & (last.rows[:, -1] - first.rows[:, 0] + 1 >= min_span)
     return ops.compact(keep)
 
 
 def _agents(scene: Scene, kept: ops.Selection, codes: SmartCodes) -> SmartAgents:
     agents: Agents = jax.tree.map(lambda field: ops.gather(field, *kept), scene.agents)
-    fill = jax.vmap(functools.partial(ops.fill_gaps, current_step=scene.current_step))
-    position, filled = fill(agents.position, agents.valid)
-    heading = jax.vmap(ops.unwrap_angles)(agents.heading, agents.valid)
+    # `agents.valid` masks these; masking them here too would double the cost of filling.
+    states: Agents = jax.tree.map(lambda field: jnp.asarray(field)[kept.rows], scene.agents)
+    fill = functools.partial(ops.fill_gaps, current_step=scene.current_step)
+    position, filled = jax.vmap(fill)(states.position, agents.valid)
+    heading = jax.vmap(functools.partial(fill, angular=True))(states.heading, agents.valid)
     return SmartAgents(
         exists=kept.valid,
         row=kept.rows,
@@ -156,25 +158,25 @@ def _agents(scene: Scene, kept: ops.Selection, codes: SmartCodes) -> SmartAgents
         valid_mask=filled,
         observed_mask=jnp.asarray(agents.valid),
         position=position,
-        heading=fill(heading, agents.valid).values,
-        velocity=fill(agents.velocity, agents.valid).values,
-        shape=_mean_size(agents, scene.current_step),
+        heading=jax.vmap(ops.unwrap_angles)(*heading),
+        velocity=jax.vmap(fill)(states.velocity, agents.valid).values,
+        shape=_mean_size(states.size, agents.valid, scene.current_step),
     )
 
 
-def _mean_size(agents: Agents, now: Array) -> jax.Array:
-    history = agents.valid & (arange(agents.valid.shape[1]) <= now)[None]
-    counted = jnp.where(history.any(1, keepdims=True), history, agents.valid)
-    count = jnp.maximum(counted.sum(1, keepdims=True, dtype=agents.size.dtype), 1)
-    return ops.masked(agents.size, counted).sum(1) / count
+def _mean_size(size: Array, valid: Array, now: Array) -> jax.Array:
+    history = valid & (arange(valid.shape[1]) <= now)[None]
+    counted = jnp.where(history.any(1, keepdims=True), history, valid)
+    totals = [ops.masked(size[..., side], counted).sum(1) for side in range(3)]
+    return jnp.stack(totals, 1) / jnp.maximum(counted.sum(1, keepdims=True, dtype=size.dtype), 1)
 
 
 def _polygon_rows(scene: Scene) -> ops.Selection:
     lines = scene.polylines
     usable = lines.exists & (lines.count > 1)
-    usable &= jnp.isin(lines.kind, jnp.array(_POLYGON_ORDER))
-    place = _by_kind(lines.kind, *range(len(_POLYGON_ORDER))).astype(jnp.float32)
-    return ops.smallest(place, usable, k=len(usable))
+    kind_by_kind = jnp.concatenate([usable & (lines.kind == kind) for kind in _POLYGON_ORDER])
+    rows, found = ops.compact(kind_by_kind, size=len(usable))
+    return ops.Selection(rows % max(len(usable), 1), found)
 
 
 def _polygons(scene: Scene, polygons: ops.Selection, codes: SmartCodes) -> SmartPolygons:
@@ -196,18 +198,19 @@ def _points(scene: Scene, polygons: ops.Selection, codes: SmartCodes) -> SmartPo
     lines, slots = scene.polylines, arange(len(scene.points.exists))
     count = ops.gather(lines.count - 1, *polygons)
     first_slot, run = jnp.cumsum(count) - count, ops.run_numbers(count, size=len(slots))
-    exists = run < len(count)
-    polygon = ops.masked(run, exists)
-    row = slots + ops.gather(ops.gather(lines.start, *polygons) - first_slot, polygon, exists)
-    position = ops.gather(scene.points.position, row, exists)
-    step = ops.gather(scene.points.position, row + 1, exists) - position
-
+    exists = slots < count.sum()
     line = look_up(codes.line_point, lines.type, lines.exists)
     types = _by_kind(lines.kind, codes.lane_point, codes.edge_point, line, codes.crosswalk_point)
+    shift = ops.gather(lines.start, *polygons) - first_slot
+    by_polygon = jnp.stack([shift, ops.gather(types, *polygons)], axis=1)
+    shift, types = ops.gather(by_polygon, run, exists).T
+
+    position = ops.gather(scene.points.position, slots + shift, exists)
+    step = ops.gather(scene.points.position, slots + shift + 1, exists) - position
     return SmartPoints(
         exists=exists,
-        polygon=polygon,
-        type=ops.gather(ops.gather(types, *polygons), polygon, exists),
+        polygon=ops.masked(run, exists),
+        type=types,
         position=position,
         orientation=ops.direction(step),
         magnitude=ops.norm(step[:, :2]),

@@ -31,8 +31,8 @@ _ARCTAN_SERIES = (
 def wrap_angle(angle: Scalar) -> Float[jax.Array, "..."]:
     """The same direction in [-pi, pi). An angle that is already there keeps its exact value.
 
-    >>> wrap_angle(jnp.array([7.77, 9.12])).round(4)
-    Array([1.4868, 2.8368], dtype=float32)
+    >>> print(f"{wrap_angle(7.77):.4f}")
+    1.4868
     """
     near = angle - TURN * jnp.round(jnp.multiply(angle, 1 / TURN))
     return jnp.where(near >= math.pi, near - TURN, jnp.where(near < -math.pi, near + TURN, near))

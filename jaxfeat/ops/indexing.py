@@ -65,7 +65,7 @@ def previous_valid(valid: Bool[Array, " rows"]) -> Selection:
     >>> previous_valid(jnp.array([True, False, True, False])).rows.tolist()
     [0, 0, 2, 2]
     """
-    rows = _nearest_true(valid, reverse=False)
+    rows = _nearest_true(valid, ahead=False)
     return Selection(jnp.maximum(rows, 0), rows >= 0)
 
 
@@ -76,26 +76,28 @@ def next_valid(valid: Bool[Array, " rows"]) -> Selection:
     >>> next_valid(jnp.array([False, True, False, True])).rows.tolist()
     [1, 1, 3, 3]
     """
-    rows = len(valid) - 1 - _nearest_true(valid, reverse=True)
+    rows = _nearest_true(valid, ahead=True)
     return Selection(jnp.where(rows < len(valid), rows, 0), rows < len(valid))
 
 
-def _nearest_true(flags: Array, reverse: bool) -> jax.Array:
-    """A running maximum of the true rows' numbers, or -1. `reverse` counts from the end."""
-    number = np.arange(len(flags), dtype=np.int32)[:: -1 if reverse else 1]
-    if len(flags) > _MOST_PACKED:
-        return jax.lax.cummax(jnp.where(flags, number, -1), reverse=reverse)
+def _nearest_true(flags: Array, ahead: bool) -> jax.Array:
+    """The closest true row at or before each row, else -1; or at or after it, else the length."""
+    size, number = len(flags), np.arange(len(flags), dtype=np.int32)
+    none = size if ahead else -1
+    if size > _MOST_PACKED:
+        rows = jnp.where(flags, number, none)
+        return jax.lax.cummin(rows, reverse=True) if ahead else jax.lax.cummax(rows)
     # A track's flags fit in a few words, and counting their zeros is faster than XLA's scan.
-    blocks = jnp.pad(flags[:: -1 if reverse else 1], (0, _MOST_PACKED - len(flags)))
+    blocks = jnp.pad(flags, (0, -size % _WORD)).reshape(-1, _WORD)
     bit = np.uint32(1) << np.arange(_WORD, dtype=np.uint32)
-    words = jnp.sum(jnp.where(blocks.reshape(-1, _WORD), bit[None], 0), axis=1, dtype=jnp.uint32)
-    latest = jnp.full(len(flags), -1, jnp.int32)
-    for first in range(0, len(flags), _WORD):
-        up_to = (1 << np.clip(number + 1 - first, 0, _WORD).astype(np.int64)) - 1
-        bits = words[first // _WORD] & up_to.astype(np.uint32)
-        highest = first + _WORD - 1 - jax.lax.clz(bits).astype(jnp.int32)
-        latest = jnp.where(bits > 0, highest, latest)
-    return latest
+    words = jnp.sum(jnp.where(blocks, bit[None], 0), axis=1, dtype=jnp.uint32)
+    closest = jnp.full(size, none, jnp.int32)
+    for first in range(0, size, _WORD)[:: -1 if ahead else 1]:
+        below = (1 << np.clip(number + (not ahead) - first, 0, _WORD).astype(np.int64)) - 1
+        bits = words[first // _WORD] & (~below if ahead else below).astype(np.uint32)
+        zeros = jax.lax.clz(bits & -bits if ahead else bits).astype(jnp.int32)
+        closest = jnp.where(bits > 0, first + _WORD - 1 - zeros, closest)
+    return closest
 
 
 def predecessor(valid: Bool[Array, " rows"]) -> Selection:

@@ -191,7 +191,7 @@ def project_to_polyline(
 ) -> Projection:
     """The place on the polyline closest to `query`; the earliest one on a tie.
 
-    >>> line = jnp.array([[0.0, 0], [10, 0]])
+    >>> line = jnp.array([[0.0, 0], [8, 0]])
     >>> hit = project_to_polyline(line, jnp.ones(2, bool), jnp.array([4.0, -2.0]))
     >>> float(hit.arc_length), float(hit.offset)
     (4.0, -2.0)

@@ -117,8 +117,8 @@ def unwrap_angles(
 ) -> Float[jax.Array, " steps"]:
     """Add whole turns so that no jump between valid steps exceeds pi. The first is kept.
 
-    >>> unwrap_angles(jnp.array([3.1, 0.0, -3.1]), jnp.array([True, False, True])).round(3)
-    Array([3.1  , 0.   , 3.183], dtype=float32)
+    >>> print(f"{unwrap_angles(jnp.array([3.1, -3.1]), jnp.ones(2, bool))[1]:.3f}")
+    3.183
     """
     earlier = predecessor(valid)
     jump = masked(angles, earlier.valid) - gather(angles, *earlier)

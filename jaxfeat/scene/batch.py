@@ -79,12 +79,13 @@ def _filled(tables: list[Table], rows: int, steps: int, batch: tuple[int, ...]) 
     """The tables, copied into zeros of the given size."""
     fields = {}
     for name, first in vars(tables[0]).items():
-        sized = (rows, steps) if name in tables[0].per_step else (rows,)
-        fields[name] = np.zeros((*batch, *sized, *first.shape[len(sized) :]), first.dtype)
-        for slot, table in zip(fields[name] if batch else [fields[name]], tables, strict=True):
-            values = np.asarray(getattr(table, name))
-            shared = tuple(
-                slice(min(n, size)) for n, size in zip(values.shape, sized, strict=False)
-            )
-            slot[shared] = values[shared]
+        timed = name in tables[0].per_step
+        shape = (rows, steps, *first.shape[2:]) if timed else (rows, *first.shape[1:])
+        fields[name] = filled = np.zeros(batch + shape, first.dtype)
+        for number, table in enumerate(tables):
+            slot, values = filled[number] if batch else filled, np.asarray(getattr(table, name))
+            if timed:
+                slot[: len(values), : values.shape[1]] = values[:rows, :steps]
+            else:
+                slot[: len(values)] = values[:rows]
     return type(tables[0])(**fields)

@@ -35,6 +35,7 @@ _NO_MAP = MapArrays(np.zeros((0, 3)), ())
 _NO_LIGHTS = LightArrays((), (), (), np.zeros((0, 3)))
 
 
+@np.errstate(over="ignore", invalid="ignore")  # such values are masked, or refused by name
 def build_scene(
     tracks: TrackArrays,
     road_map: MapArrays | None = None,
@@ -149,11 +150,13 @@ def _agents(
     velocity = checked("velocity", narrow(velocity, valid))
     heading = _travel_heading(velocity) if tracks.heading is None else tracks.heading
     heading = column("the agents' heading", heading, valid.shape)
-    has_goal = column("has_goal", tracks.has_goal, (count,), bool) & (tracks.goal is not None)
-    goal = coordinates(
-        "goal", np.zeros((count, 3)) if tracks.goal is None else tracks.goal, "agents"
-    )
-    goal = column("goal", goal, (count, goal.shape[1]))
+    goal, has_goal = np.zeros((count, 3), np.float32), np.zeros(count, bool)
+    if tracks.goal is not None:
+        goal = coordinates("goal", tracks.goal, "agents")
+        has_goal = column("has_goal", tracks.has_goal, (count,), bool)
+        goal = checked(
+            "goal", narrow(column("goal", goal, (count, goal.shape[1])), has_goal, origin)
+        )
     names = 0 if tracks.name is None else pack_text(tracks.name, NAME_BYTES)
     return Agents(
         exists=np.ones(count, bool),
@@ -169,7 +172,7 @@ def _agents(
         heading=checked("heading", narrow(heading[..., None], valid))[..., 0],
         velocity=velocity,
         size=checked("size", size),
-        goal=checked("goal", narrow(goal, has_goal, origin)),
+        goal=goal,
         has_goal=has_goal,
     )
 
@@ -235,10 +238,10 @@ def _links(road_map: MapArrays, polylines: Polylines) -> Links:
     links = column("the map's links", links, (len(links), 3), np.int64)
     source = bounded("a link's source", links[:, 0], 0, len(polylines.exists))
     kind = categories("a link's kind", links[:, 2], len(links), LinkKind)
-    order = np.argsort(links[:, 0] * (max(LinkKind) + 1) + kind, kind="stable")
-    target, found = find_rows(unpack_ids(polylines.id), links[order, 1])
-    exists = np.ones(len(links), bool)
-    return Links(exists, source[order], target, kind[order], found, pack_ids(links[order, 1]))
+    order = np.argsort(links[:, 0] * (len(LinkKind) + 1) + kind, kind="stable")
+    target_id, exists = links[:, 1][order], np.ones(len(links), bool)
+    target, found = find_rows(unpack_ids(polylines.id), target_id)
+    return Links(exists, source[order], target, kind[order], found, pack_ids(target_id))
 
 
 def _lights(
@@ -246,6 +249,8 @@ def _lights(
 ) -> tuple[Lights, int]:
     """One row a lane, and how many reports repeated a lane within a step. The first one counts."""
     reports = len(stops)
+    if reports == 0:
+        return _no_lights(steps), 0
     step = bounded("a light's step", column("step", lights.step, (reports,), np.int64), 0, steps)
     lane_id = column("the lights' lane_id", lights.lane_id, (reports,), np.int64)
     state = categories("a light's state", lights.state, reports, LightState)
@@ -254,18 +259,18 @@ def _lights(
         where = f"at step {step[bad[0]]}"
         raise DataError(f"the light of lane {lane_id[bad[0]]}: its stop point {where} {_UNUSABLE}")
 
-    in_time = np.argsort(step, kind="stable")
-    lanes, first_report = np.unique(lane_id[in_time], return_index=True)
-    lanes = lanes[np.argsort(first_report)]
+    lanes = np.unique(lane_id)
     if len(lanes) * steps > _MOST_LIGHT_CELLS:
         raise DataError(f"{len(lanes)} lights over {steps} steps is more than a scene can hold")
-    slot = find_rows(lanes, lane_id)[0]
-    cells, report = np.unique(slot * steps + step, return_index=True)
+    report = np.full((len(lanes), steps), reports)
+    np.minimum.at(report.ravel(), lanes.searchsorted(lane_id) * steps + step, np.arange(reports))
+    first_step = (report < reports).argmax(1)
+    order = np.lexsort((report[np.arange(len(lanes)), first_step], first_step))
+    lanes, report = lanes[order], report[order]
+    valid = report < reports
 
     def over_time(values: np.ndarray) -> np.ndarray:
-        table = np.zeros((len(lanes) * steps, *values.shape[1:]), values.dtype)
-        table[cells] = values[report]
-        return table.reshape(len(lanes), steps, *values.shape[1:])
+        return np.concatenate([values, np.zeros_like(values[:1])]).take(report, axis=0)
 
     lane_rows = np.flatnonzero(polylines.kind == PolylineKind.LANE).astype(np.int32)
     among_lanes, has_lane = find_rows(unpack_ids(polylines.id)[lane_rows], lanes)
@@ -274,8 +279,20 @@ def _lights(
         lane_id=pack_ids(lanes),
         lane=np.append(lane_rows, np.int32(0))[among_lanes] * has_lane,
         has_lane=has_lane,
-        valid=over_time(np.ones(reports, bool)),
+        valid=valid,
         state=over_time(state),
         stop_point=over_time(local),
     )
-    return table, reports - len(cells)
+    return table, reports - int(np.count_nonzero(valid))
+
+
+def _no_lights(steps: int) -> Lights:
+    return Lights(
+        exists=np.zeros(0, bool),
+        lane_id=np.zeros((0, 2), np.uint32),
+        lane=np.zeros(0, np.int32),
+        has_lane=np.zeros(0, bool),
+        valid=np.zeros((0, steps), bool),
+        state=np.zeros((0, steps), np.int32),
+        stop_point=np.zeros((0, steps, 3), np.float32),
+    )

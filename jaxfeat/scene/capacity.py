@@ -1,8 +1,7 @@
 """The static sizes of a padded scene, and the buckets that keep compilations few."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -58,11 +57,11 @@ class Capacity:
         >>> Capacity(agents=83, points=19636, polylines=301, steps=91).bucket()
         Capacity(agents=128, steps=91, points=20480, polylines=768, links=4096, lights=32, route=64)
         """
-        needed = self.sizes()
-        rungs = ({axis: n * rung for axis, n in _PER_EIGHT_AGENTS.items()} for rung in _rungs())
-        rung = next(r for r in rungs if all(needed.get(axis, 0) <= n for axis, n in r.items()))
-        points = next(size for size in _point_buckets() if size >= needed.get("points", 0))
-        return dataclasses.replace(self, points=points, **rung)
+        rung = _rung_for(
+            max(-(-(getattr(self, a) or 0) // n) for a, n in _PER_EIGHT_AGENTS.items())
+        )
+        shared = {axis: n * rung for axis, n in _PER_EIGHT_AGENTS.items()}
+        return type(self)(steps=self.steps, points=_point_bucket(self.points or 0), **shared)
 
     def holds(self, other: "Capacity") -> bool:
         """Whether nothing of `other` is larger than this."""
@@ -92,14 +91,15 @@ def _rows_used(exists: object) -> int:
     return len(np.asarray(exists).tobytes().rstrip(b"\0"))
 
 
-def _rungs() -> Iterator[int]:
+def _rung_for(needed: int) -> int:
     """In eights of agents: 16, 32, 64 and 128 agents, then half as many again each time."""
     rung = 2
-    while True:
-        yield rung
+    while rung < needed:
         rung = rung * 2 if rung < 16 else rung * 3 // 2
+    return rung
 
 
-def _point_buckets() -> Iterator[int]:
+def _point_bucket(needed: int) -> int:
     """512, 640, 768, 896, 1024, 1280 and so on."""
-    return (quarters << shift for shift in itertools.count(7) for quarters in (4, 5, 6, 7))
+    step = 1 << max(int(needed).bit_length() - 3, 7)
+    return max(-(-needed // step) * step, 512)

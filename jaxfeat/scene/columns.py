@@ -11,6 +11,7 @@ from ..ops.tracing import Array
 
 # Far above any real coordinate, speed or size, and small enough that squares stay finite.
 LARGEST_VALUE = 1e9
+_VECTORS_AT_ONCE = 128
 
 
 def column(
@@ -64,27 +65,34 @@ def floats(values: ArrayLike) -> np.ndarray:
 def narrow(
     values: np.ndarray, valid: np.ndarray | None = None, origin: np.ndarray | None = None
 ) -> np.ndarray:
-    """Vectors in float32, zero where masked. With `origin`: three columns, measured from it.
+    """A copy of vectors in float32, zero where masked. With `origin`: x, y and z, measured from it.
 
     NumPy is several times slower over an inner axis as short as a vector, so none is looped over.
     """
-    result = np.empty(values.shape if origin is None else (*values.shape[:-1], 3), np.float32)
-    with np.errstate(over="ignore", invalid="ignore"):
-        if origin is None:
-            result[...] = values
-        else:
-            result.reshape(-1, 3)[:, values.shape[-1] :] = 0
-            for axis, offset in enumerate(origin[: values.shape[-1]].astype(np.float64)):
-                np.subtract(values[..., axis], offset, out=result[..., axis])
-    if valid is not None:
-        vector = np.dtype((np.void, 4 * result.shape[-1]))
-        result.view(vector)[..., 0][~valid] = np.zeros((), vector)
-    return result
+    if origin is None:
+        result = values.astype(np.float32, order="C", copy=valid is None)
+    else:
+        result = _from_origin(values, origin)
+    if valid is None:
+        return result
+    kept, vector = np.zeros(result.shape, np.float32), f"V{4 * result.shape[-1]}"
+    np.copyto(kept.view(vector), result.view(vector), where=valid[..., None])
+    return kept
+
+
+def _from_origin(values: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    result, width = np.empty(values.shape, np.float32), values.shape[-1]
+    offsets = origin[None, :width].astype(np.float64).repeat(_VECTORS_AT_ONCE, axis=0).ravel()
+    flat, out, rest = values.ravel(), result.ravel(), values.size % len(offsets)
+    np.subtract(flat[:rest], offsets[:rest], out=out[:rest])
+    rows = -1, len(offsets)
+    np.subtract(flat[rest:].reshape(rows), offsets, out=out[rest:].reshape(rows))
+    return result if width == 3 else np.insert(result, 2, 0, axis=-1)
 
 
 def first_unusable(values: Array) -> list[int] | None:
     """The index of the first value that is NaN, infinite or absurdly large."""
     values = np.asarray(values)
-    if values.min(initial=0) >= -LARGEST_VALUE and values.max(initial=0) <= LARGEST_VALUE:
+    if values.size == 0 or -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
         return None
     return list(np.argwhere(~(np.abs(values) <= LARGEST_VALUE))[0].tolist())

@@ -55,9 +55,9 @@ def find_rows(
     ids: Int[np.ndarray, " rows"], wanted: Int[np.ndarray, " wanted"]
 ) -> tuple[Int[np.ndarray, " wanted"], np.ndarray]:
     """The first row of `ids` that holds each wanted id (0 if none), and whether there is one."""
-    if len(ids) == 0:
+    if len(ids) == 0 or len(wanted) == 0:
         return np.zeros(len(wanted), np.int32), np.zeros(len(wanted), bool)
-    order = np.argsort(ids, kind="stable").astype(np.int32)
-    rows = order[np.minimum(np.searchsorted(ids[order], wanted), len(ids) - 1)]
+    order = ids.argsort(kind="stable").astype(np.int32)
+    rows = order.take(ids[order].searchsorted(wanted), mode="clip")
     found = ids[rows] == wanted
     return rows * found, found

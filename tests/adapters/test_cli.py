@@ -139,7 +139,9 @@ def test_bad_paths_are_named(tmp_path):
 def test_a_real_process_prints_one_line(tmp_path):
     program = "from jaxfeat.adapters.cli import main; main()"
     arguments = ["features", "vbd", tmp_path / "missing", "-o", tmp_path / "out"]
-    done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, text=True
+    )
     assert (done.returncode, done.stdout, names(tmp_path)) == (1, "", [])
     assert done.stderr == f"jaxfeat: error: {tmp_path / 'missing'}: no such file or folder\n"
 

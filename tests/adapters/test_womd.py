@@ -96,7 +96,12 @@ def test_files_of_any_name_are_streamed(tmp_path, pack):
 
 def test_later_kinds_of_feature_are_skipped_and_counted(message):
     corners = [waymo.point([n, n % 2, 0]) for n in range(4)]
-    message[8] = [{1: 1, 3: {8: corners}}, {1: 2}, {1: 3, 10: {1: corners}}, {1: 4, 11: {1: corners}}]
+    message[8] = [
+        {1: 1, 3: {8: corners}},
+        {1: 2},
+        {1: 3, 10: {1: corners}},
+        {1: 4, 11: {1: corners}},
+    ]
     scene = decode(message)
     assert scene.polylines.kind.tolist() == [jf.PolylineKind.LANE, jf.PolylineKind.DRIVEWAY]
     assert (len(scene.points.exists), scene.dropped.polylines) == (8, 2)
@@ -134,7 +139,9 @@ def test_inconsistent_records_are_named(message, change, error):
 def test_damaged_records_decode_or_raise_our_error():
     rng, outcomes = np.random.default_rng(0), set()
     for _ in range(400):
-        damaged = np.frombuffer(record(), np.uint8)[: rng.choice([None, rng.integers(1, 9000)])].copy()
+        damaged = np.frombuffer(record(), np.uint8)[
+            : rng.choice([None, rng.integers(1, 9000)])
+        ].copy()
         damaged[rng.integers(min(len(damaged), 9000), size=2)] = rng.integers(256, size=2)
         try:
             outcomes.add(type(womd.decode(damaged.tobytes())))

@@ -11,7 +11,9 @@ lines = grid(7, 2, reach=1) | grid(7, 2)
 
 
 def assert_samples(samples, line, distances):
-    for position, heading, valid, distance in zip(*map(np.asarray, samples), distances, strict=True):
+    for position, heading, valid, distance in zip(
+        *map(np.asarray, samples), distances, strict=True
+    ):
         expected = oracle.interpolate(line, distance)
         assert valid == (expected is not None)
         place, headings = expected or (np.zeros(2), [0.0])

@@ -53,7 +53,9 @@ def road_map(scene):
         kind, type = lines.kind[row], lines.type[row]
         polygon_type = 3 if kind == 4 else int(kind == 0 and type == jf.LaneType.BIKE)
         light = LIGHT.get(light_at(scene, row), 3)
-        polygons.append({"row": row, "id": lines.id[row], "type": polygon_type, "light_type": light})
+        polygons.append(
+            {"row": row, "id": lines.id[row], "type": polygon_type, "light_type": light}
+        )
         own = points_of(scene, row)
         points += [
             {

@@ -20,7 +20,9 @@ def features(scene, anchors, num_agents, num_polylines, num_lights, nearest_poin
 
     owner, places = scene.points.polyline, scene.points.position[:, :2]
     coded = scene.polylines.kind[owner] <= 6
-    near = {owner[p] for n in chosen for _, p in ops.nearest(xy[n], places, coded, nearest_points)[0]}
+    near = {
+        owner[p] for n in chosen for _, p in ops.nearest(xy[n], places, coded, nearest_points)[0]
+    }
     lines = sorted(sorted(near), key=lambda row: gap(points_of(scene, row)))[:num_polylines]
     lit = np.flatnonzero(scene.lights.valid[:, now])
     lights = sorted(sorted(lit, key=lambda n: gap([scene.lights.stop_point[n, now]]))[:num_lights])

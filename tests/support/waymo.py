@@ -75,7 +75,9 @@ def scenario(scene):
 
     def signals(step):
         shown = np.flatnonzero(lights.valid[:, step])
-        return {1: [{1: lanes[n], 2: lights.state[n, step], 3: point(stops[n, step])} for n in shown]}
+        return {
+            1: [{1: lanes[n], 2: lights.state[n, step], 3: point(stops[n, step])} for n in shown]
+        }
 
     steps = range(int(scene.num_steps))
     return {

@@ -1,0 +1,1 @@
+"""Speed and memory, beside the tools that jaxfeat replaces. See docs/benchmarks.md."""

@@ -1,0 +1,80 @@
+"""How everything here is timed."""
+
+import argparse
+import os
+import shlex
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+import jax
+
+ROUNDS = 5
+PUBLISHED_YARDSTICK_MS = 214
+
+
+def arguments(description, **extra):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that JAXFEAT_TEST_DATA would name")
+    parser.add_argument(
+        "--yardstick",
+        help="a command that prints the SMART script's CPU milliseconds for a record file",
+    )
+    for name, help in extra.items():
+        parser.add_argument(f"--{name}", help=help)
+    print(f"JAX {jax.__version__} on {jax.default_backend()}, {cores()} core(s)")
+    return parser.parse_args()
+
+
+def cores():
+    return len(os.sched_getaffinity(0))
+
+
+def clock():
+    """CPU time on one core, which other processes disturb least; otherwise the wall clock."""
+    pinned = cores() == 1 and jax.default_backend() == "cpu"
+    return time.process_time() if pinned else time.perf_counter()
+
+
+def once(job):
+    start = clock()
+    jax.block_until_ready(job())
+    return (clock() - start) * 1e3
+
+
+def milliseconds(jobs, seconds=0.5):
+    """The median warm time of each job. They take turns, so none has the caches to itself."""
+    for job in jobs.values():
+        once(job)
+    times, start = {name: [] for name in jobs}, time.perf_counter()
+    while time.perf_counter() - start < seconds or len(times[next(iter(jobs))]) < 3:
+        for name, job in jobs.items():
+            times[name].append(once(job))
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def compile_seconds(function, *args):
+    jax.clear_caches()
+    return once(lambda: jax.jit(function).lower(*args).compile() and None) / 1e3
+
+
+def printed_number(command, *args):
+    return float(subprocess.check_output([*shlex.split(command), *map(str, args)]).split()[-1])
+
+
+def peak_megabytes():
+    """This process's own peak. `ru_maxrss` would include its parent's."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) / 1024
+
+
+def table(header, rows):
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        cells = (_figure(cell) if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _figure(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
