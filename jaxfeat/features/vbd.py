@@ -14,8 +14,8 @@ from jaxtyping import Bool, Float, Int, UInt32
 from .. import ops
 from ..errors import DataError
 from ..ops.indexing import arange
-from ..ops.tracing import Array, compiled
-from ..scene import Agents, AgentType, Scene
+from ..ops.tracing import Array, compiled, in_turn_on_cpu
+from ..scene import Agents, AgentType, Points, Scene
 from ..scene.capacity import require_single
 from ..scene.codes import FIRST_WAYMO_CODE
 from .common import light_states, look_up, observed, viewpoint
@@ -201,20 +201,26 @@ def _anchors(tables: Mapping[str, Array] | None, types: Array) -> jax.Array:
 def _choose_polylines(
     scene: Scene, poses: Array, present: Array, nearest: int, count: int, codes: VbdCodes
 ) -> tuple[ops.Selection, jax.Array]:
-    points, lines = scene.points, scene.polylines
-    has_code = lines.kind < len(codes.first_polyline_code)
-    pairs = present[:, None] & ops.gather(has_code, points.polyline, points.exists)[None]
-    distance = jax.lax.stop_gradient(ops.squared_distances(poses[:, :2], points.position[:, :2]))
-    # Row by row, because XLA's CPU backend would first write out what a reduction reads.
-    among_nearest = ops.smallest_mask(distance, pairs, k=nearest)
-    near = functools.reduce(jax.lax.bitwise_or, jnp.unstack(among_nearest))
-    closest = functools.reduce(jax.lax.min, jnp.unstack(jnp.where(pairs, distance, jnp.inf)))
+    size = len(scene.polylines.exists)
 
-    size = len(lines.exists)
-    owner = jnp.where(points.exists, points.polyline, size)
-    qualifies = jnp.zeros(size, bool).at[owner].max(near, mode="drop")
-    line_distance = jnp.full(size, jnp.inf, closest.dtype).at[owner].min(closest, mode="drop")
-    chosen = ops.smallest(line_distance, qualifies, k=count)
+    @in_turn_on_cpu
+    def survey(points: Points, kind: Array, xy: Array, present: Array) -> tuple[Array, Array]:
+        """Whether each polyline qualifies, and its squared distance to the nearest agent."""
+        has_code = ops.gather(kind < len(codes.first_polyline_code), points.polyline, points.exists)
+        pairs = present[:, None] & has_code[None]
+        distance = ops.squared_distances(xy, points.position[:, :2])
+        # Row by row, because XLA's CPU backend would first write out what a reduction reads.
+        among_nearest = ops.smallest_mask(distance, pairs, k=nearest)
+        near = functools.reduce(jax.lax.bitwise_or, jnp.unstack(among_nearest))
+        closest = functools.reduce(jax.lax.min, jnp.unstack(jnp.where(pairs, distance, jnp.inf)))
+        owner = jnp.where(points.exists, points.polyline, size)
+        return (
+            jnp.zeros(size, bool).at[owner].max(near, mode="drop"),
+            jnp.full(size, jnp.inf, closest.dtype).at[owner].min(closest, mode="drop"),
+        )
+
+    qualifies, distance = survey(scene.points, scene.polylines.kind, poses[:, :2], present)
+    chosen = ops.smallest(distance, qualifies, k=count)
     return chosen, _left_out(qualifies, chosen.valid)
 
 

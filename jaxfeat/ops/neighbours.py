@@ -6,11 +6,12 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .geometry import norm
 from .indexing import Selection, arange, gather, masked
-from .tracing import Array, Scalar, compiled
+from .tracing import Array, Scalar, compiled, in_turn_on_cpu
 
 _FOLD = 32  # slices that are added together before a reduction; see _count_below
 _BLOCK = 128  # columns to a block when ties are ranked
@@ -69,14 +70,7 @@ def smallest_mask(
     last = 2**31 - 1
     bits = _pad_last(jnp.where(valid, bits, last), -(-keys.shape[1] // _BLOCK) * _BLOCK, last)
 
-    def settle(step: Scalar, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        kth, below = state
-        probe = kth | (jnp.int32(1 << 30) >> jnp.asarray(step, jnp.int32))
-        count = _count_below(bits, probe)
-        return jnp.where(count < k, probe, kth), jnp.where(count < k, count, below)
-
-    start: Array = jnp.zeros_like(bits[:, 0])
-    kth, below = jax.lax.fori_loop(0, 31, settle, (start, start))
+    kth, below = _kth_smallest(bits, k)
     cut = _nth_true(bits == kth[:, None], k - below)
     early = arange(bits.shape[1])[None] <= cut[:, None]
     chosen = (bits < kth[:, None]) | ((bits == kth[:, None]) & early)
@@ -123,7 +117,12 @@ def nearest_mask(
     height_weight: Scalar = 1.0,
 ) -> Bool[jax.Array, "queries points"]:
     """The same points as `nearest`, as a mask. For a large `k` this is many times faster."""
-    return smallest_mask(*_candidates(queries, points, valid, radius, height_weight), k=k)
+
+    @in_turn_on_cpu
+    def select(*arguments: Array) -> jax.Array:
+        return smallest_mask(*_candidates(*arguments), k=k)
+
+    return select(queries, points, valid, jnp.asarray(radius), jnp.asarray(height_weight))
 
 
 def _candidates(
@@ -135,11 +134,35 @@ def _candidates(
     )
 
 
-def _count_below(bits: Array, limit: Array) -> jax.Array:
+def _kth_smallest(bits: Array, k: int) -> tuple[jax.Array, jax.Array]:
+    """Each row's k-th smallest integer, and how many are smaller.
+
+    Memory traffic is the cost, so each run of eight bits is settled on a copy of one byte a key.
+    """
+
+    def settle_byte(byte: Scalar, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        kth, shift = state[0], 24 - 8 * jnp.asarray(byte, jnp.int32)
+        digits = jnp.clip((bits - kth[:, None]) >> shift, 0, 255).astype(jnp.uint8)
+
+        def settle_bit(bit: Scalar, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            probe = state[0] | (128 >> jnp.asarray(bit, jnp.int32))
+            count = _count_below(digits, probe.astype(jnp.uint8))
+            return jnp.where(count < k, probe, state[0]), jnp.where(count < k, count, state[1])
+
+        digit, below = jax.lax.fori_loop(0, 8, settle_bit, (jnp.zeros_like(kth), state[1]))
+        return kth | (digit << shift), below
+
+    start: Array = jnp.zeros_like(bits[:, 0])
+    kth, below = jax.lax.fori_loop(0, 4, settle_byte, (start, start))
+    return kth, below
+
+
+def _count_below(digits: Array, limit: Array) -> jax.Array:
     # XLA's CPU backend vectorises a sum of slices but not a comparison inside a reduction:
     # folding first is three times faster.
-    parts = [(part < limit[:, None]).astype(jnp.int32) for part in jnp.split(bits, _FOLD, axis=1)]
-    return jnp.sum(sum(parts[1:], parts[0]), axis=1, dtype=jnp.int32)
+    parts = [(part < limit[:, None]).astype(jnp.uint8) for part in jnp.split(digits, _FOLD, axis=1)]
+    narrowest = np.min_scalar_type(digits.shape[1])
+    return jnp.sum(sum(parts[1:], parts[0]), axis=1, dtype=narrowest).astype(jnp.int32)
 
 
 def _nth_true(flags: Array, n: Array) -> jax.Array:

@@ -41,3 +41,28 @@ def compiled(*static: str) -> Callable[[_Function], _Function]:
         return cast(_Function, jax.jit(on_any_mesh, static_argnames=static, inline=True))
 
     return decorate
+
+
+def in_turn_on_cpu(function: _Function) -> _Function:
+    """Under `vmap` on a CPU, run one example after another, so that each stays in the cache.
+
+    It is for searches that pass over large temporaries many times. No gradient flows through.
+    """
+    custom = jax.custom_batching.custom_vmap(function)
+
+    @custom.def_vmap
+    def batched(size: int, mapped: list[Any], *args: Any) -> tuple[Any, Any]:
+        (leaves, structure), flags = jax.tree.flatten(list(args)), jax.tree.leaves(mapped)
+
+        def one(call: Callable[..., Any], own: list[Any]) -> Any:
+            merged = [a if flag else b for flag, a, b in zip(flags, own, leaves, strict=True)]
+            return call(*jax.tree.unflatten(structure, merged))
+
+        result = jax.lax.platform_dependent(
+            [leaf if flag else None for flag, leaf in zip(flags, leaves, strict=True)],
+            cpu=functools.partial(jax.lax.map, functools.partial(one, custom)),
+            default=jax.vmap(functools.partial(one, function)),
+        )
+        return result, jax.tree.map(lambda _: True, result)
+
+    return cast(_Function, lambda *args: custom(*jax.lax.stop_gradient(args)))

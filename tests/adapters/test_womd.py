@@ -163,7 +163,7 @@ def example_lists(future):
         "roadgraph_samples/type": [2, 2, 16, 16, -1],
         "roadgraph_samples/valid": [1, 1, 1, 1, 0],
     }
-    names = "x y z length width height bbox_yaw velocity_x velocity_y".split()
+    names = ["x", "y", "z", "length", "width", "height", "bbox_yaw", "velocity_x", "velocity_y"]
     for period, steps in {"past": 2, "current": 1, **({"future": 3} if future else {})}.items():
         lists[f"state/{period}/valid"] = np.repeat([1, 1, 0], steps)
         lists |= {f"state/{period}/{name}": np.repeat([1.0, 2.0, -1.0], steps) for name in names}
