@@ -1,10 +1,12 @@
 """Waymo records to SMART and VBD features."""
 
+import contextlib
 import functools
 import multiprocessing
 import statistics
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import jax
@@ -81,7 +83,8 @@ def read_shard(path):
 
 def command_line(kind, shard, folder):
     start = time.perf_counter()
-    cli.app(["features", kind, str(shard), "-o", str(folder / kind)], standalone_mode=False)
+    with contextlib.redirect_stdout(None):
+        cli.app(["features", kind, str(shard), "-o", str(folder / kind)], standalone_mode=False)
     count = len(list((folder / kind).iterdir()))
     return count, count / (time.perf_counter() - start), timing.peak_megabytes()
 
@@ -97,8 +100,8 @@ def whole_files(records, folder):
     jobs = {"womd.read, 2 GB": (read_shard, large)}
     jobs |= {f"jaxfeat features {k}": (command_line, k, small, folder) for k in ("smart", "vbd")}
     for name, (job, *arguments) in jobs.items():
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            yield name, *pool.apply(job, arguments)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            yield name, *pool.submit(job, *arguments).result()
 
 
 def main():
