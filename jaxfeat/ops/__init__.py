@@ -27,6 +27,7 @@ from .neighbours import (
     squared_distances,
 )
 from .pairwise import Relations, nearest_relations, relations
+from .polygons import in_polygon
 from .polylines import (
     PathSamples,
     Projection,
@@ -40,11 +41,13 @@ from .polylines import (
     sample_runs,
     segments,
 )
+from .routing import PathTree, shortest_paths, trace_path
 from .tracks import Track, derivative, fill_gaps, resample_track, unwrap_angles
 
 __all__ = [
     "Neighbours",
     "PathSamples",
+    "PathTree",
     "Projection",
     "Relations",
     "Segments",
@@ -59,6 +62,7 @@ __all__ = [
     "fill_gaps",
     "from_frame",
     "gather",
+    "in_polygon",
     "interpolate_polyline",
     "invert_pose",
     "masked",
@@ -80,10 +84,12 @@ __all__ = [
     "run_numbers",
     "sample_runs",
     "segments",
+    "shortest_paths",
     "smallest",
     "smallest_mask",
     "squared_distances",
     "to_frame",
+    "trace_path",
     "unwrap_angles",
     "wrap_angle",
 ]

@@ -21,10 +21,11 @@ from .indexing import (
     predecessor,
     previous_valid,
 )
+from .polygons import foot_fraction
 from .tracing import Array, Scalar, compiled
 
 # Metres past an end that still count as on the polyline, for sums rounded in another order.
-_END_SLACK = 1e-4
+END_SLACK = 1e-4
 
 
 class Segments(NamedTuple):
@@ -99,7 +100,7 @@ def interpolate_polyline(
     pieces = segments(points, valid)
     ends = jnp.cumsum(pieces.length)
     total = jnp.max(ends, initial=0.0)
-    inside = jnp.any(valid) & (distances >= -_END_SLACK) & (distances <= total + _END_SLACK)
+    inside = jnp.any(valid) & (distances >= -END_SLACK) & (distances <= total + END_SLACK)
     distances = jnp.clip(masked(distances, inside), 0.0, total)
 
     # The search can land on a repeated or masked point, which ends no segment.
@@ -172,17 +173,23 @@ def sample_runs(
     row = start + sample * (size - 1) // max(count - 1, 1)
     valid = jnp.broadcast_to(size > 0, row.shape)
 
+    return PathSamples(
+        gather(points, row, valid), headings_in_runs(points, row, start, size), valid
+    )
+
+
+def headings_in_runs(points: Array, row: Array, start: Array, size: Array) -> jax.Array:
+    """The direction in which each point's run leaves it; at the run's end, in which it arrives."""
     moves = (points[1:] != points[:-1]).any(-1)
     ahead, behind = next_valid(moves), previous_valid(moves)
     last = start + size - 2  # the run's last segment
     here = jnp.minimum(row, last)
+    valid = jnp.broadcast_to(size > 1, here.shape)
     forward, backward = gather(ahead.rows, here, valid), gather(behind.rows, here, valid)
     goes_on = gather(ahead.valid, here, valid) & (forward <= last)
     came_from = gather(behind.valid, here, valid) & (backward >= start)
-    segment = jnp.where(goes_on, forward, backward)
-    found = (size > 1) & (goes_on | came_from)
-    step = gather(points, segment + 1, found) - gather(points, segment, found)
-    return PathSamples(gather(points, row, valid), direction(step), valid)
+    segment, found = jnp.where(goes_on, forward, backward), goes_on | came_from
+    return direction(gather(points, segment + 1, found) - gather(points, segment, found))
 
 
 @compiled()
@@ -197,11 +204,15 @@ def project_to_polyline(
     (4.0, -2.0)
     """
     pieces = segments(points, valid)
-    relative = query[None] - pieces.start
-    squared_length = jnp.where(pieces.valid, dot(pieces.step, pieces.step), 1.0)
-    fraction = jnp.clip(dot(relative, pieces.step) / squared_length, 0.0, 1.0)
-    miss = relative - fraction[:, None] * pieces.step
-    row = jnp.argmin(jnp.append(jnp.where(pieces.valid, dot(miss, miss), jnp.inf), jnp.inf))
+    relative = pieces.start - query[None]
+    fraction = foot_fraction(relative, pieces.step)
+    miss = relative + fraction[:, None] * pieces.step
+    # Seen from afar, neighbouring segments are equally close in float32. Only one holds the dip.
+    earlier = predecessor(pieces.valid)
+    is_last = ~jnp.pad(next_valid(pieces.valid).valid, (0, 1))[1:]
+    entered = (fraction > 0) | (gather(fraction, *earlier) == 1) | ~earlier.valid
+    dips = pieces.valid & entered & ((fraction < 1) | is_last)
+    row = jnp.argmin(jnp.append(jnp.where(dips, dot(miss, miss), jnp.inf), jnp.inf))
 
     moving, found = pieces.valid.any(), jnp.any(valid)
     along = jnp.cumsum(pieces.length) - (1.0 - fraction) * pieces.length

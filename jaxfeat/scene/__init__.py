@@ -3,7 +3,16 @@
 from .batch import pad, stack, unpad, unstack
 from .build import DEFAULT_SIZES, build_scene
 from .capacity import Capacity
-from .codes import AgentType, EdgeType, LaneType, LightState, LineType, LinkKind, PolylineKind
+from .codes import (
+    AgentType,
+    EdgeType,
+    LaneType,
+    LightState,
+    LineType,
+    LinkKind,
+    PolylineKind,
+    StopLineType,
+)
 from .cropping import crop
 from .frames import to_local, to_world
 from .identifiers import unpack_ids, unpack_text
@@ -30,6 +39,7 @@ __all__ = [
     "Polylines",
     "Route",
     "Scene",
+    "StopLineType",
     "TrackArrays",
     "build_scene",
     "crop",

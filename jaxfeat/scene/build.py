@@ -44,6 +44,7 @@ def build_scene(
     id: str = "scene",
     dt: float = 0.1,
     current_step: int = 0,
+    rear_axle: float = 0.0,
     skipped_polylines: int = 0,
 ) -> Scene:
     """Check the arrays, choose an origin, and return an unpadded scene of NumPy arrays.
@@ -89,6 +90,7 @@ def build_scene(
         current_step=np.array(current_step, np.int32),
         num_steps=np.array(steps, np.int32),
         has_height=np.array(position.shape[-1] == points.shape[-1] == 3),
+        rear_axle=np.array(rear_axle, np.float32),
         agents=_agents(tracks, position, valid, size, types, is_ego, dt, origin),
         points=_points(points, polylines, origin),
         polylines=polylines,

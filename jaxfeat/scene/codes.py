@@ -29,6 +29,9 @@ class PolylineKind(IntEnum):
     ROADBLOCK = 8
     STOP_LINE = 9
     DRIVABLE_AREA = 10
+    INTERSECTION = 11
+    WALKWAY = 12
+    CAR_PARK = 13
 
 
 class LaneType(IntEnum):
@@ -60,6 +63,17 @@ class EdgeType(IntEnum):
     UNKNOWN = 0
     BOUNDARY = 1
     MEDIAN = 2
+
+
+class StopLineType(IntEnum):
+    """The `type` of a stop line, numbered as in nuPlan."""
+
+    PEDESTRIAN_CROSSING = 0
+    STOP_SIGN = 1
+    TRAFFIC_LIGHT = 2
+    TURN_STOP = 3
+    YIELD = 4
+    UNKNOWN = 5
 
 
 class LinkKind(IntEnum):
@@ -94,6 +108,7 @@ _TYPES = {
     PolylineKind.LANE: LaneType,
     PolylineKind.ROAD_LINE: LineType,
     PolylineKind.ROAD_EDGE: EdgeType,
+    PolylineKind.STOP_LINE: StopLineType,
 }
 
 TYPES_PER_KIND = tuple(len(_TYPES[kind]) if kind in _TYPES else 1 for kind in PolylineKind)

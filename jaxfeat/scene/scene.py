@@ -69,7 +69,7 @@ class Polylines(Table):
     kind: Int[Array, " polylines"]
     """A `PolylineKind`."""
     type: Int[Array, " polylines"]
-    """A `LaneType`, `LineType` or `EdgeType`, by kind; otherwise 0."""
+    """A `LaneType`, `LineType`, `EdgeType` or `StopLineType`, by kind; otherwise 0."""
     start: Int[Array, " polylines"]
     count: Int[Array, " polylines"]
     speed_limit: Float[Array, " polylines"]
@@ -139,6 +139,8 @@ class Scene(struct.PyTreeNode):
     """The number of steps before padding."""
     has_height: Bool[Array, ""]
     """Whether both the agents and the map have measured heights."""
+    rear_axle: Float[Array, ""]
+    """How far behind the ego's `position` its rear axle lies; 0 where the source does not say."""
     agents: Agents
     points: Points
     polylines: Polylines
