@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A hidden file to write, which takes the place of `path` if the block ends without error."""
+    """A hidden file or folder to make, which takes the place of `path` if the block succeeds."""
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield draft
@@ -18,4 +19,5 @@ def replacing(path: Path) -> Iterator[Path]:
             error.filename, error.filename2 = str(path), None
         raise
     finally:
+        shutil.rmtree(draft, ignore_errors=True)
         draft.unlink(missing_ok=True)

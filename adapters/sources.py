@@ -17,18 +17,29 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 
+
+def _is_nuplan_log(path: Path) -> bool:
+    return path.suffix.lower() == ".db"
+
+
 # Each reader's module, which is imported when first needed, and how to tell its files.
 _READERS: dict[str, Callable[[Path], bool]] = {
+    "nuplan": _is_nuplan_log,
     "womd": tfrecord.recognises,
 }
 
 
-def read(path: PathLike) -> Iterator["Scene"]:
-    """The scenes of a file, a folder or a glob pattern, from whichever reader fits each file."""
+def read(path: PathLike, *, maps: PathLike | None = None) -> Iterator["Scene"]:
+    """The scenes of a file, a folder or a glob pattern, from whichever reader fits each file.
+
+    `maps` is for nuPlan logs. For a reader's other settings, call that reader.
+    """
+    settings = {"nuplan": {"maps": maps}}
     for file in find_inputs([path]):
         # Waymo shards can have any name, and their reader explains what else a file may be.
-        reader = importlib.import_module(f".{_reader_for(file) or 'womd'}", __package__)
-        yield from reader.read(file)
+        name = _reader_for(file) or "womd"
+        reader = importlib.import_module(f".{name}", __package__)
+        yield from reader.read(file, **settings.get(name, {}))
 
 
 def find_inputs(

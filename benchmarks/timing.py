@@ -1,27 +1,24 @@
 """How everything here is timed."""
 
 import argparse
+import multiprocessing
 import os
 import shlex
 import statistics
 import subprocess
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import jax
 
 ROUNDS = 5
-PUBLISHED_YARDSTICK_MS = 214
 
 
-def arguments(description, **extra):
+def arguments(description, **commands):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that JAXFEAT_TEST_DATA would name")
-    parser.add_argument(
-        "--yardstick",
-        help="a command that prints the SMART script's CPU milliseconds for a record file",
-    )
-    for name, help in extra.items():
+    for name, help in commands.items():
         parser.add_argument(f"--{name}", help=help)
     print(f"JAX {jax.__version__} on {jax.default_backend()}, {cores()} core(s)")
     return parser.parse_args()
@@ -61,6 +58,11 @@ def compile_seconds(function, *args):
 
 def printed_number(command, *args):
     return float(subprocess.check_output([*shlex.split(command), *map(str, args)]).split()[-1])
+
+
+def in_new_process(job, *args):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(job, *args).result()
 
 
 def peak_megabytes():

@@ -2,11 +2,9 @@
 
 import contextlib
 import functools
-import multiprocessing
 import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import jax
@@ -100,12 +98,14 @@ def whole_files(records, folder):
     jobs = {"womd.read, 2 GB": (read_shard, large)}
     jobs |= {f"jaxfeat features {k}": (command_line, k, small, folder) for k in ("smart", "vbd")}
     for name, (job, *arguments) in jobs.items():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            yield name, *pool.submit(job, *arguments).result()
+        yield name, *timing.in_new_process(job, *arguments)
 
 
 def main():
-    options = timing.arguments(__doc__)
+    options = timing.arguments(
+        __doc__,
+        yardstick="a command that prints the SMART script's CPU milliseconds for a record file",
+    )
     inputs = options.data / "womd/inputs"
     records = {name: next(tfrecord.records(inputs / file)) for name, file in FILES.items()}
     scenes = {name: womd.decode(record) for name, record in records.items()}

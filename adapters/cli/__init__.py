@@ -6,7 +6,7 @@ import typer
 
 from jaxfeat.errors import DataError
 
-from . import demo, features, info
+from . import centerlines, demo, features, info
 
 app = typer.Typer(
     help="Driving datasets to model inputs.",
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(info.info)
+app.command()(centerlines.centerlines)
 app.add_typer(features.app, name="features")
 
 

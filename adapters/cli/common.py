@@ -1,5 +1,6 @@
 """What the commands share: arguments, reading with a progress bar, and the compilation cache."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,20 @@ if TYPE_CHECKING:
 Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT...", help="Dataset files, folders or glob patterns.")
 ]
+Maps = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="nuPlan's maps, if they are not in a folder above the logs."),
+]
+
+
+def _positive(value: float) -> float:
+    if not 0 < value < math.inf:
+        raise typer.BadParameter("it must be a positive number")
+    return value
+
+
+Samples = Annotated[int, typer.Option(min=1, help="Poses on each centerline.")]
+Spacing = Annotated[float, typer.Option(callback=_positive, help="Metres between them.")]
 
 
 def input_files(patterns: list[str]) -> list[Path]:
@@ -26,14 +41,14 @@ def input_files(patterns: list[str]) -> list[Path]:
     return files
 
 
-def scenes_with_progress(patterns: list[str]) -> Iterator[tuple[Path, "Scene"]]:
+def scenes_with_progress(patterns: list[str], maps: Path | None) -> Iterator[tuple[Path, "Scene"]]:
     """Every scene with its file. On a terminal, a bar counts files and scenes."""
     from tqdm import tqdm
 
     count = 0
     with tqdm(input_files(patterns), unit="file", disable=None, leave=False, miniters=0) as bar:
         for file in bar:
-            for scene in read(file):
+            for scene in read(file, maps=maps):
                 yield file, scene
                 count += 1
                 bar.set_postfix_str(f"{count:,} scenes", refresh=False)

@@ -9,7 +9,7 @@ import typer
 
 from jaxfeat.errors import DataError, located
 
-from .common import Inputs, keep_compilations, scenes_with_progress
+from .common import Inputs, Maps, Samples, Spacing, keep_compilations, scenes_with_progress
 
 if TYPE_CHECKING:
     from jaxfeat.scene import Scene
@@ -32,6 +32,7 @@ def smart(
     min_span: Annotated[
         int, typer.Option(min=1, help="Also keep agents that span this many steps.")
     ] = 15,
+    maps: Maps = None,
     overwrite: Overwrite = False,
 ) -> None:
     """SMART: gap-filled tracks, and the map as polygons and points."""
@@ -43,7 +44,7 @@ def smart(
         features = smart_features(scene, present_only=present_only, min_span=min_span)
         return export.smart(scene, features)
 
-    _write_all(inputs, output, overwrite, convert)
+    _write_all(inputs, maps, output, overwrite, convert)
 
 
 @app.command()
@@ -55,6 +56,7 @@ def vbd(
         Path | None,
         typer.Option(metavar="NPZ", help="Tables named vehicle, pedestrian and cyclist."),
     ] = None,
+    maps: Maps = None,
     overwrite: Overwrite = False,
 ) -> None:
     """VBD: nearby agents, polylines, lights and their relations."""
@@ -67,7 +69,29 @@ def vbd(
     def convert(scene: "Scene") -> Mapping[Any, Any]:
         return export.vbd(scene, vbd_features(scene, num_agents=agents, anchors=tables))
 
-    _write_all(inputs, output, overwrite, convert)
+    _write_all(inputs, maps, output, overwrite, convert)
+
+
+@app.command()
+def centerline(
+    inputs: Inputs,
+    output: Output,
+    samples: Samples = 120,
+    spacing: Spacing = 1.0,
+    maps: Maps = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """PDM: the ego's route centerline. Without a route it follows the logged future, a label."""
+    from jaxfeat.features import centerline_features
+
+    from .. import export
+
+    def convert(scene: "Scene") -> Mapping[Any, Any]:
+        return export.centerline(
+            scene, centerline_features(scene, samples=samples, spacing=spacing)
+        )
+
+    _write_all(inputs, maps, output, overwrite, convert)
 
 
 def _load_anchors(path: Path) -> dict[str, Any]:
@@ -87,6 +111,7 @@ def _load_anchors(path: Path) -> dict[str, Any]:
 
 def _write_all(
     inputs: list[str],
+    maps: Path | None,
     output: Path,
     overwrite: bool,
     convert: Callable[["Scene"], Mapping[Any, Any]],
@@ -97,7 +122,7 @@ def _write_all(
 
     keep_compilations()
     folder, capacity = OutputFolder(output, overwrite=overwrite), Capacity()
-    for file, scene in scenes_with_progress(inputs):
+    for file, scene in scenes_with_progress(inputs, maps):
         # It only grows: a compilation costs as much as the padding of thousands of scenes.
         capacity |= Capacity.of(scene).bucket()
         with located(str(file)):

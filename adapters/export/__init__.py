@@ -1,7 +1,8 @@
 """Features in each model's own layout, as NumPy arrays, and as files."""
 
+from .centerline import centerline
 from .files import OutputFolder, flatten
 from .smart import smart
 from .vbd import vbd
 
-__all__ = ["OutputFolder", "flatten", "smart", "vbd"]
+__all__ = ["OutputFolder", "centerline", "flatten", "smart", "vbd"]

@@ -31,7 +31,7 @@ def read_map(root: str | os.PathLike[str], city: str) -> CityMap:
     """
     with database.opened(map_file(Path(root).expanduser(), city), "map") as query:
         package = _Package(query)
-        stop_lines, types = package.layer("stop_polygons", "stop_polygon_type_fid")
+        stop_lines, (types,) = package.layer("stop_polygons", "stop_polygon_type_fid")
         lanes, boundaries = _lanes(package, stop_lines), package.layer("boundaries")[0]
         used = np.isin(boundaries.id, lanes.boundary_ids)
         return CityMap(
@@ -70,7 +70,7 @@ class _Package:
         except (IndexError, pyproj.exceptions.ProjError):
             raise DataError(f"table meta has no usable projectedCoordSystem: {system}") from None
 
-    def layer(self, table: str, *integers: str) -> tuple[Layer, *tuple[np.ndarray, ...]]:
+    def layer(self, table: str, *integers: str) -> tuple[Layer, list[np.ndarray]]:
         """A table's projected geometries, and columns of integers with NULL as `ABSENT`."""
         (blobs,) = self.query(f"SELECT geom FROM {table} ORDER BY fid")
         try:
@@ -82,7 +82,7 @@ class _Package:
         if not np.isfinite(projected).all():
             raise DataError(f"layer {table} holds a point that is not a longitude and latitude")
         ids, *columns = self.integers(table, "fid", *integers)
-        return Layer(id=ids, geometry=shapely.set_coordinates(geometry, projected)), *columns
+        return Layer(id=ids, geometry=shapely.set_coordinates(geometry, projected)), columns
 
     def integers(self, table: str, *names: str) -> np.ndarray:
         """Columns of integers, however they are stored, with NULL as `ABSENT`."""
@@ -92,7 +92,7 @@ class _Package:
 
 def _blocks(package: _Package) -> Graph:
     blocks = package.layer("lane_groups_polygons")[0]
-    connectors, source, target = package.layer(
+    connectors, (source, target) = package.layer(
         "lane_group_connectors", "from_lane_group_fid", "to_lane_group_fid"
     )
     return Graph(
@@ -115,16 +115,18 @@ def _graph(
 
 def _lanes(package: _Package, stop_lines: Layer) -> Lanes:
     sides = "left_boundary_fid", "right_boundary_fid"
-    lanes, group, index, *lane_sides = package.layer(
+    lanes, (group, index, *lane_sides) = package.layer(
         "lanes_polygons", "lane_group_fid", "lane_index", *sides
     )
     connectors, source, target, connector_group = package.integers(
         "lane_connectors", "fid", "exit_lane_fid", "entry_lane_fid", "lane_group_connector_fid"
     )
-    outlines, outlined, *connector_sides = package.layer(
+    outlines, (outlined, *connector_sides) = package.layer(
         "gen_lane_connectors_scaled_width_polygons", "lane_connector_fid", *sides
     )
-    paths, of_lane, of_connector = package.layer("baseline_paths", "lane_fid", "lane_connector_fid")
+    paths, (of_lane, of_connector) = package.layer(
+        "baseline_paths", "lane_fid", "lane_connector_fid"
+    )
     limits = "SELECT CAST(speed_limit_mps AS REAL) FROM {} ORDER BY fid".format
     (listed,) = package.query(
         "SELECT CAST(traffic_light_stop_line_fids AS TEXT) FROM lane_connectors ORDER BY fid"
@@ -164,7 +166,7 @@ def _lanes(package: _Package, stop_lines: Layer) -> Lanes:
 
 
 def _joined(values: np.ndarray, keys: np.ndarray, wanted: np.ndarray, otherwise: Any) -> np.ndarray:
-    return np.append(values, otherwise)[Layer(id=keys, geometry=values).rows(wanted)]
+    return np.take(np.append(values, otherwise), Layer(id=keys, geometry=values).rows(wanted))
 
 
 def _stop_lines(connectors: Layer, listed: tuple[str | None, ...], lines: Layer) -> np.ndarray:

@@ -1,8 +1,8 @@
-"""Centerlines for many poses and routes in one city: planned on the host, computed on the device."""
+"""Centerlines for many poses and routes in a city: planned on the host, computed on the device."""
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from .city import CityMap, block_lanes, once_per_city, vertices
 from .routes import checked_poses, is_usable, route_rows
 
 _PLANNED_AT_ONCE = 8192
-_FEWEST_LANES = 32
+_FEWEST_LANES = 80  # holds most routes, and each further size compiles again
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Centerlines:
 def centerlines(
     city_map: CityMap,
     poses: ArrayLike,
-    routes: Sequence[Any],
+    routes: Collection[Any],
     correct_route: bool = True,
     *,
     samples: int = 120,

@@ -74,6 +74,8 @@ def read(
         )
         if not cities or not tokens:
             raise DataError("the log has no frames, or no row in table log")
+        if not all(isinstance(time, int) for time in times):
+            raise DataError("a timestamp in table lidar_pc is not a whole number")
         times_us, (goals, poses) = np.array(times), np.split(_numbers(numbers, "ego_pose"), [2], 1)
         currents = _current_frames(window, len(tokens), stride, frames)
         offsets = (np.arange(window.steps) - history_steps) * window.frames_a_step
@@ -149,14 +151,14 @@ def _signals(columns: list[tuple[Any, ...]]) -> Signals:
 
 def _by_time(table: _Rows) -> _Rows:
     order = np.argsort(table.step, kind="stable")
-    return table._make(column[order] for column in table)
+    return type(table)(*(column[order] for column in table))
 
 
 def _at(table: _Rows, times: np.ndarray, steps: np.ndarray) -> _Rows:
     """The rows at these times, with the steps in their place."""
     starts, ends = table.step.searchsorted(times), table.step.searchsorted(times, side="right")
-    rows = np.concatenate(list(map(np.arange, starts, ends)))
-    return table._make([steps.repeat(ends - starts), *(column[rows] for column in table[1:])])
+    rows: np.ndarray = np.concatenate(list(map(np.arange, starts, ends)))
+    return type(table)(steps.repeat(ends - starts), *(column[rows] for column in table[1:]))
 
 
 def _city(maps: Maps, log: Path, name: str) -> CityMap:

@@ -212,7 +212,7 @@ def _scene_ids(kind: Any, ids: np.ndarray) -> np.ndarray:
 def _links(city: CityMap, own: np.ndarray, painted: np.ndarray, polylines: Layer) -> np.ndarray:
     lanes, ids = city.lanes, city.lanes.id[own]
     connector, stop_line = lanes.stop_lines.T
-    pairs = {
+    pairs: dict[LinkKind, Any] = {
         LinkKind.SUCCESSOR: lanes.links.T,
         LinkKind.PREDECESSOR: lanes.links.T[::-1],
         LinkKind.LEFT_NEIGHBOUR: (ids, lanes.neighbour_ids[own, 0]),
@@ -229,4 +229,4 @@ def _links(city: CityMap, own: np.ndarray, painted: np.ndarray, polylines: Layer
             for kind, (source, target) in pairs.items()
         ]
     )
-    return links[(links != ABSENT).all(1)]
+    return np.compress((links != ABSENT).all(1), links, axis=0)

@@ -47,7 +47,7 @@ def shortest_paths(
     """
     node, fan = arange(len(valid)), successors.shape[1]
     names = node if names is None else names
-    cost, never = masked(jax.lax.stop_gradient(cost), valid), jnp.iinfo(jnp.int32).max
+    cost, never = masked(jax.lax.stop_gradient(cost), valid), 2**31 - 1
 
     def take_cheapest(state: tuple[PathTree, Array, Array]) -> tuple[PathTree, Array, Array]:
         # `queued` is a node's place in the queue while it waits, and `never` before and after.

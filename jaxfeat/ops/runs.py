@@ -19,13 +19,14 @@ WINDOW = 64
 """Segments that a sweep reads at once. Its points must be followed by this many spare ones."""
 
 _Result = TypeVar("_Result")
+_State = tuple[_Result, jax.Array, jax.Array, jax.Array, jax.Array]
 
 
 class Runs(NamedTuple):
     """Some runs, placed in one frame."""
 
     start: Int[jax.Array, " runs"]
-    count: Int[jax.Array, " runs"]
+    size: Int[jax.Array, " runs"]
     shift: Float[jax.Array, "runs 2"]
     """What to add to a run's points."""
     tail: Float[jax.Array, "runs 2"]
@@ -55,22 +56,21 @@ def sweep(
     It leaves out runs whose bound is infinite, and stops at the first above `limit(result)`.
     """
     planes, runs, bound = jax.lax.stop_gradient((planes, runs, bound))
-    State = tuple[_Result, jax.Array, jax.Array, jax.Array, jax.Array]
 
-    def step(state: State) -> State:
+    def step(state: _State[_Result]) -> _State[_Result]:
         result, bound, run, first, _ = state
         xy = jax.lax.dynamic_slice(planes, (jnp.int32(0), runs.start[run] + first), (2, WINDOW + 1))
         x, y = xy + runs.shift[run][:, None]
-        after = runs.count[run] - 1 - first - arange(WINDOW)
+        after = runs.size[run] - 1 - first - arange(WINDOW)
         tail = runs.tail[run]
         end = jnp.where(after == 0, tail[0], x[1:]), jnp.where(after == 0, tail[1], y[1:])
         start = jnp.stack([x[:-1], y[:-1]], axis=-1)
         result = visit(result, Window(run, first, start, jnp.stack(end, axis=-1), after >= 0))
-        finished = first + WINDOW >= runs.count[run]
+        finished = first + WINDOW >= runs.size[run]
         bound = jnp.where((arange(len(bound)) == run) & finished, jnp.inf, bound)
         return go_on(result, bound, jnp.where(finished, 0, first + WINDOW))
 
-    def go_on(result: _Result, bound: Array, first: jax.Array) -> State:
+    def go_on(result: _Result, bound: Array, first: jax.Array) -> _State[_Result]:
         run = jnp.argmin(bound).astype(jnp.int32)
         wanted = (bound[run] < jnp.inf) & (bound[run] <= limit(result))
         return result, jnp.asarray(bound), run, first, wanted
@@ -98,7 +98,7 @@ def closest_in_runs(
         better = (arange(len(bound)) == window.run) & (distance < best[0])
         return jnp.where(better, distance, best[0]), jnp.where(better, window.first + here, best[1])
 
-    initial: tuple[Array, Array] = jnp.full_like(bound, jnp.inf), jnp.zeros_like(runs.count)
+    initial: tuple[Array, Array] = jnp.full_like(bound, jnp.inf), jnp.zeros_like(runs.size)
     distance, segment = sweep(planes, runs, bound, visit, initial, lambda b: b[0].min() + slack)
     return jnp.asarray(distance), jnp.asarray(segment)
 

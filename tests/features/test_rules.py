@@ -15,6 +15,7 @@ from tests.support.scenes import CAPACITY, padded_scene, random_scene, seeds, wi
 FEATURES = {
     "smart": jf.smart_features,
     "vbd": functools.partial(jf.vbd_features, num_agents=4, num_polylines=6, nearest_points=9),
+    "centerline": lambda scene: jf.centerline_features(scene, 0, samples=9),
 }
 features = pytest.mark.parametrize("function", FEATURES.values(), ids=FEATURES)
 gradient = functools.cache(gradient_of)

@@ -14,6 +14,8 @@ from tests.support.checks import (
 )
 
 TIMES, QUERY = np.arange(8, dtype=np.float32), np.float32([1, 2, 0.5])
+POINTS = np.float32(np.c_[TIMES, -TIMES] / 4)
+FORKS = np.int32(np.c_[TIMES + 1, TIMES + 2] % 8)
 
 # Each takes rows [8, 3] and their mask.
 KERNELS = {
@@ -32,6 +34,10 @@ KERNELS = {
     "interpolate_polyline": lambda x, m: ops.interpolate_polyline(x, m, TIMES),
     "resample_polyline": lambda x, m: ops.resample_polyline(x, m, count=5),
     "resample_by_index": lambda x, m: ops.resample_by_index(x, m, count=5),
+    "in_polygon": lambda x, m: ops.masked(ops.masked(x, m), ops.in_polygon(x[:, :2], m, POINTS)),
+    "shortest_paths": lambda x, m: ops.shortest_paths(
+        FORKS, abs(x[:, 0]), m, sources=TIMES < 2, goals=TIMES > 6
+    ),
     "project_to_polyline": lambda x, m: ops.project_to_polyline(x, m, QUERY),
 }
 kernels = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)

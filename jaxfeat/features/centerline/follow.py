@@ -128,8 +128,9 @@ def route_centerline(
         lanes=lanes,
         lanes_valid=on_path,
     )
-    line = jax.tree.map(lambda field: ops.masked(field, status == RouteStatus.OK), line)
-    return line.replace(status=status)
+    usable = status == RouteStatus.OK
+    zeroed: Centerline = jax.tree.map(lambda field: ops.masked(field, usable), line)
+    return zeroed.replace(status=status)
 
 
 def _usable(graph: LaneGraph, route: LaneRoute) -> LaneRoute:
@@ -149,7 +150,7 @@ def _join(graph: LaneGraph, lanes: Array, valid: jax.Array, pose: Array, origin:
     joint = ops.masked(joint + jnp.roll(ends[:, 0], -1, 0), goes_on)
     length, gap = ops.masked(graph.length[lanes], valid), ops.norm(joint)
     begins = jnp.pad(jnp.cumsum(length + gap)[:-1], (1, 0))
-    runs = runs._replace(count=ops.masked(runs.count, valid), tail=runs.tail + joint)
+    runs = runs._replace(size=ops.masked(runs.size, valid), tail=runs.tail + joint)
     return _Path(runs, bounds, valid, begins, begins + length)
 
 
@@ -167,8 +168,8 @@ def _project(graph: LaneGraph, path: _Path) -> tuple[jax.Array, jax.Array]:
     bound = jnp.where(path.valid, jnp.sqrt(squared_gap_to_bounds(low, high)), jnp.inf)
     gap, segment = closest_in_runs(graph.planes, runs, bound, lambda w: squared_gap(w.start, w.end))
 
-    passed, closest = jnp.cumsum(runs.count), jnp.argmin(gap)
-    firsts = passed - runs.count
+    passed, closest = jnp.cumsum(runs.size), jnp.argmin(gap)
+    firsts = passed - runs.size
     number = firsts[closest] + segment[closest] + arange(_REFINED) + 1 - _REFINED // 2
     number = jnp.clip(number, 0, jnp.maximum(passed[-1] - 1, 0))
     slot = jnp.sum((passed[None] <= number[:, None]) & path.valid[None], axis=1)
@@ -182,10 +183,10 @@ def _interpolate(graph: LaneGraph, path: _Path, distances: jax.Array) -> jax.Arr
     runs = path.runs
     slot = jnp.sum((path.ends[None] < distances[:, None]) & path.valid[None], axis=1)
     within = distances - path.begins[slot]
-    index = count_below(graph.arc_length, runs.start[slot], runs.count[slot] - 1, within)
+    index = count_below(graph.arc_length, runs.start[slot], runs.size[slot] - 1, within)
     joint = (index == 0) & (slot > 0)
     earlier = jnp.where(joint, slot - 1, slot)
-    before = jnp.maximum(jnp.where(joint, runs.count[earlier], index) - 1, 0)
+    before = jnp.maximum(jnp.where(joint, runs.size[earlier], index) - 1, 0)
 
     start, start_heading, start_along = _vertices(graph, path, earlier, before)
     end, end_heading, end_along = _vertices(graph, path, slot, index)

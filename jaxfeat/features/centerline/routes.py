@@ -88,7 +88,7 @@ def derive_route(
     tree = ops.shortest_paths(graph.successors, cost, graph.is_lane, sources=sources, goals=nowhere)
 
     last = jnp.max(jnp.where(valid, arange(len(valid)), 0), initial=0)
-    goal = jnp.where(valid.any(), ops.gather(places, last, valid.any()), pose[:2])
+    goal = jnp.where(jnp.any(valid), ops.gather(places, last, jnp.any(valid)), pose[:2])
     # Counting lanes, not metres, keeps a goal on a long way round within reach.
     score = least(gaps(goal)) * _DETOUR_PER_METRE + tree.depth.astype(cost.dtype)
     lanes, found = ops.trace_path(tree, jnp.argmin(jnp.where(tree.reached, score, jnp.inf)))
@@ -119,7 +119,7 @@ def centerline_features(
     agents, graph, now = scene.agents, lane_graph(scene), scene.current_step
     row = arange(len(agents.exists))
     chosen = agents.exists & (agents.is_ego if agent is None else row == agent)
-    own = jnp.max(jnp.where(chosen, row, 0), initial=0), chosen.any()
+    own = jnp.max(jnp.where(chosen, row, 0), initial=0), jnp.any(chosen)
     seen, is_ego = ops.gather(observed(agents), *own), ops.gather(agents.is_ego, *own)
     track = ops.as_pose(ops.gather(agents.position, *own), ops.gather(agents.heading, *own))
     centre = ops.masked(track, seen)[now]

@@ -22,7 +22,7 @@ HALF_LANE_WIDTH = 1.75
 """How far a lane without an outline reaches on each side of its path."""
 
 # Consecutive lanes share corners, so equal distances are common, and rounding must not rank them.
-_TIE = 1e-4
+_TIE = 3e-5
 # A sweep tallies three counts of up to `WINDOW` in one word, which costs one reduction.
 _POSE_CROSSINGS, _CENTRE_CROSSINGS, _ON_BORDER = 0, 8, 16
 
@@ -73,7 +73,7 @@ def _holders(
     near = squared_gap_to_bounds(low, high) <= margin
     near |= squared_gap_to_bounds(low - centre[None], high - centre[None]) == 0
     bound = jnp.where(valid & near, 0.0, jnp.inf)
-    flags = sweep(graph.planes, outlines, bound, visit, jnp.zeros_like(outlines.count))
+    flags = sweep(graph.planes, outlines, bound, visit, jnp.zeros_like(outlines.size))
     inside = closed & ((flags >> _POSE_CROSSINGS) & 1 == 1)
     return inside | (flags >> _ON_BORDER > 0), closed & ((flags >> _CENTRE_CROSSINGS) & 1 == 1)
 
