@@ -76,7 +76,7 @@ def queries(roots, file, reference):
         for correct in (False, True):
 
             def job(city=city, poses=poses, routes=routes, correct=correct):
-                assert nuplan.centerlines(city, poses, routes, correct).found.mean() > 0.7
+                assert nuplan.centerlines(city, poses, routes, correct).valid[:, 0].mean() > 0.98
 
             ours = timing.milliseconds({0: job}, 2)[0] * 1e3 / len(poses)
             if reference and routes is public[1]:

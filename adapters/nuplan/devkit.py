@@ -80,9 +80,9 @@ def from_scenario(
     )
 
     def over_time(past: Callable[..., Any], now: Any, future: Callable[..., Any]) -> list[Any]:
-        """(step, value) pairs. Asked for under three samples, the devkit spaces them wrongly."""
+        """(step, value) pairs. Asked for one sample, the devkit takes the wrong row."""
         before, after = (
-            list(source(iteration, (steps + 3) / rate, steps + 3))
+            list(source(iteration, max(steps, 2) / rate, max(steps, 2))) if steps else []
             for source, steps in ((past, history_steps), (future, future_steps))
         )
         steps = enumerate([*before, now, *after], history_steps - len(before))

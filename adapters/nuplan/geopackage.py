@@ -9,13 +9,13 @@ import numpy as np
 import pyproj
 import shapely
 
-from jaxfeat.errors import DataError
+from jaxfeat.errors import DataError, located
 
 from . import database
+from .blobs import geometries
 from .city import ABSENT, CityMap, Graph, Lanes, Layer, StopLines, sorted_pairs
 
 _VERSIONS = "nuplan-maps-v1.0.json"
-_ENVELOPE_BYTES = (0, 32, 48, 48, 64, 0, 0, 0)
 _AREAS = {
     "crosswalks": "crosswalks",
     "intersections": "intersections",
@@ -73,16 +73,10 @@ class _Package:
     def layer(self, table: str, *integers: str) -> tuple[Layer, list[np.ndarray]]:
         """A table's projected geometries, and columns of integers with NULL as `ABSENT`."""
         (blobs,) = self.query(f"SELECT geom FROM {table} ORDER BY fid")
-        try:
-            wkb = [blob and blob[8 + _ENVELOPE_BYTES[blob[3] >> 1 & 7] :] for blob in blobs]
-            geometry = shapely.from_wkb(np.array(wkb, object))
-        except (IndexError, TypeError, shapely.errors.GEOSException) as error:
-            raise DataError(f"layer {table} holds a damaged geometry ({error})") from None
-        projected = np.stack(self._project(*shapely.get_coordinates(geometry).T), axis=1)
-        if not np.isfinite(projected).all():
-            raise DataError(f"layer {table} holds a point that is not a longitude and latitude")
+        with located(f"layer {table}"):
+            geometry = geometries(blobs, self._project)
         ids, *columns = self.integers(table, "fid", *integers)
-        return Layer(id=ids, geometry=shapely.set_coordinates(geometry, projected)), columns
+        return Layer(id=ids, geometry=geometry), columns
 
     def integers(self, table: str, *names: str) -> np.ndarray:
         """Columns of integers, however they are stored, with NULL as `ABSENT`."""

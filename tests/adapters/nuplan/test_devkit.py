@@ -137,6 +137,7 @@ def test_a_stand_in_scenario(dataset, road, frame):
     assert_same(nuplan.from_scenario(stand_in_scenario(road, frame)), expected, 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:nuplan")
 def test_the_real_devkit(request, tmp_path):
     """The devkit is built from source, so this is not among the golden tests that must run."""
     builder = pytest.importorskip("nuplan.planning.scenario_builder.nuplan_db.nuplan_scenario")
@@ -147,7 +148,8 @@ def test_the_real_devkit(request, tmp_path):
     maps.chmod(0o700)  # the devkit writes lock files there
     log, city = next(inputs.glob("logs/*.db")), nuplan.read_map(maps, "us-nv-las-vegas-strip")
     windows = [{}, {"rate": 20, "history_steps": 1}, {"rate": 2, "future_steps": 0}]
-    for frame, window in zip([0, 100, 305, 50, 150], [{}, {}, *windows], strict=True):
+    # The devkit itself fails on a log's first and last row, so no window samples those.
+    for frame, window in zip([5, 100, 304, 50, 150], [{}, {}, *windows], strict=True):
         (expected,) = nuplan.read(log, frames=[frame], **window)
         first = bytes(expected.id).rstrip(b"\0").decode()
         place = str(maps), "nuplan-maps-v1.0", city.name
