@@ -16,7 +16,8 @@ import shapely
 
 import jaxfeat as jf
 from benchmarks import timing
-from jaxfeat.adapters import nuplan, womd
+from jaxfeat import adapters
+from jaxfeat.adapters import nuplan
 
 VEGAS, BOSTON, COPIES = "us-nv-las-vegas-strip", "us-ma-boston", 12
 
@@ -76,7 +77,10 @@ def queries(roots, file, reference):
         for correct in (False, True):
 
             def job(city=city, poses=poses, routes=routes, correct=correct):
-                assert nuplan.centerlines(city, poses, routes, correct).valid[:, 0].mean() > 0.98
+                assert (
+                    nuplan.centerlines(city, poses, routes, correct).count.astype(bool).mean()
+                    > 0.98
+                )
 
             ours = timing.milliseconds({0: job}, 2)[0] * 1e3 / len(poses)
             if reference and routes is public[1]:
@@ -117,7 +121,7 @@ def scenes(data):
         "nuplan.read",
         timing.milliseconds({0: lambda: list(nuplan.read(log, stride=5))})[0] / count,
     )
-    waymo = next(womd.read(data / "womd/inputs/motion_data_one_scenario.tfrecord"))
+    waymo = next(adapters.read(data / "womd/inputs/motion_data_one_scenario.tfrecord"))
     for name, scene in (("nuPlan", next(nuplan.read(log))), ("Waymo", waymo)):
         job = functools.partial(jf.centerline_features, jf.pad(scene))
         yield f"centerline_features, {name}", timing.milliseconds({0: job})[0]
@@ -128,7 +132,7 @@ def scenes(data):
 def main():
     options = timing.arguments(
         __doc__,
-        reference="a command that takes MAPS_ROOT, then 'open CITY', 'query FILE' or 'correct FILE', "
+        reference="a command that takes MAPS_ROOT and 'open CITY', 'query FILE' or 'correct FILE', "
         "and prints the CPU milliseconds of the devkit's opening or of the script's mean query",
     )
     inputs = options.data / "nuplan/inputs"

@@ -9,13 +9,14 @@ import numpy as np
 import pyproj
 import shapely
 
-from jaxfeat.errors import DataError, located
+from jaxfeat.errors import DataError
 
+from ..bulk import collector_paused
 from . import database
-from .blobs import geometries
 from .city import ABSENT, CityMap, Graph, Lanes, Layer, StopLines, sorted_pairs
 
 _VERSIONS = "nuplan-maps-v1.0.json"
+_ENVELOPE_BYTES = (0, 32, 48, 48, 64, 0, 0, 0)
 _AREAS = {
     "crosswalks": "crosswalks",
     "intersections": "intersections",
@@ -29,7 +30,10 @@ def read_map(root: str | os.PathLike[str], city: str) -> CityMap:
 
     Nothing is written, and the other cities need not be there.
     """
-    with database.opened(map_file(Path(root).expanduser(), city), "map") as query:
+    with (
+        collector_paused(),
+        database.opened(map_file(Path(root).expanduser(), city), "map") as query,
+    ):
         package = _Package(query)
         stop_lines, (types,) = package.layer("stop_polygons", "stop_polygon_type_fid")
         lanes, boundaries = _lanes(package, stop_lines), package.layer("boundaries")[0]
@@ -73,10 +77,16 @@ class _Package:
     def layer(self, table: str, *integers: str) -> tuple[Layer, list[np.ndarray]]:
         """A table's projected geometries, and columns of integers with NULL as `ABSENT`."""
         (blobs,) = self.query(f"SELECT geom FROM {table} ORDER BY fid")
-        with located(f"layer {table}"):
-            geometry = geometries(blobs, self._project)
+        try:
+            wkb = [blob and blob[8 + _ENVELOPE_BYTES[blob[3] >> 1 & 7] :] for blob in blobs]
+            geometry = shapely.from_wkb(np.array(wkb, object))
+        except (IndexError, TypeError, shapely.errors.GEOSException) as error:
+            raise DataError(f"layer {table} holds a damaged geometry ({error})") from None
+        projected = np.stack(self._project(*shapely.get_coordinates(geometry).T), axis=1)
+        if not np.isfinite(projected).all():
+            raise DataError(f"layer {table} holds a point that is not a longitude and latitude")
         ids, *columns = self.integers(table, "fid", *integers)
-        return Layer(id=ids, geometry=geometry), columns
+        return Layer(id=ids, geometry=shapely.set_coordinates(geometry, projected)), columns
 
     def integers(self, table: str, *names: str) -> np.ndarray:
         """Columns of integers, however they are stored, with NULL as `ABSENT`."""

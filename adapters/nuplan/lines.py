@@ -16,7 +16,7 @@ from jaxfeat.features.centerline.graph import build_graph
 from .city import CityMap, block_lanes, once_per_city, vertices
 from .routes import checked_poses, is_usable, route_rows
 
-_PLANNED_AT_ONCE = 8192
+_PLANNED_AT_ONCE = 4096
 _FEWEST_LANES = 80  # holds most routes, and each further size compiles again
 
 
@@ -25,10 +25,16 @@ class Centerlines:
     """One row a query. The fields are those of `jaxfeat.Centerline`."""
 
     poses: np.ndarray
-    valid: np.ndarray
+    count: np.ndarray
+    """How many samples lie on the path."""
     found: np.ndarray
     status: np.ndarray
     distance: np.ndarray
+
+    @functools.cached_property
+    def valid(self) -> np.ndarray:
+        """`count` as a mask, made when first asked for."""
+        return np.arange(self.poses.shape[1]) < self.count[:, None]
 
 
 def centerlines(
@@ -50,14 +56,14 @@ def centerlines(
         raise ValueError(f"samples and spacing must be positive, not {samples} and {spacing}")
     result = Centerlines(
         poses=np.zeros((count, samples, 3), np.float32),
-        valid=np.zeros((count, samples), bool),
+        count=np.zeros(count, np.int32),
         found=np.zeros(count, bool),
         status=np.full(count, RouteStatus.NO_ROUTE, np.int8),
         distance=np.zeros(count, np.float32),
     )
     graph, remaining = lane_graph(city_map), iter(routes)
     # On a CPU a batch should fit the cache, and it runs as long as its slowest query.
-    batch_size = 128 if jax.default_backend() == "cpu" else 2048
+    batch_size = 64 if jax.default_backend() == "cpu" else 2048
     for first in range(0, count, _PLANNED_AT_ONCE):
         own = poses[first : first + _PLANNED_AT_ONCE]
         rows = route_rows(city_map, own, itertools.islice(remaining, len(own)), correct_route)
@@ -152,6 +158,7 @@ def _batch(
 ) -> dict[str, jax.Array]:
     def one(route: LaneRoute, pose: jax.Array, origin: jax.Array) -> dict[str, jax.Array]:
         line = route_centerline(graph, route, pose, origin=origin, samples=samples, spacing=spacing)
-        return {name: getattr(line, name) for name in Centerlines.__dataclass_fields__}
+        fields = vars(line) | {"count": line.valid.sum()}
+        return {name: fields[name] for name in Centerlines.__dataclass_fields__}
 
     return jax.vmap(one)(routes, poses, origins)

@@ -11,6 +11,7 @@ import numpy as np
 from jaxfeat.errors import DataError, located
 from jaxfeat.scene import AgentType, LightState, Scene
 
+from ..bulk import collector_paused
 from . import database
 from .city import CityMap
 from .geopackage import map_file, read_map
@@ -67,7 +68,7 @@ def read(
     window = Window(
         history_steps=history_steps, future_steps=future_steps, rate=rate, radius=radius
     )
-    with database.opened(path, "log") as query:
+    with collector_paused(), database.opened(path, "log") as query:
         (cities,), (tokens, times, routes, *numbers) = (
             query("SELECT map_version FROM log"),
             query(_FRAMES),

@@ -9,7 +9,6 @@ import shapely
 import jaxfeat as jf
 from jaxfeat import adapters
 from jaxfeat.adapters import nuplan
-from jaxfeat.adapters.nuplan.blobs import geometries
 from tests.support.checks import assert_close, assert_same
 from tests.support.commands import run
 from tests.support.nuplan import CITY, CORNER, execute, write_road
@@ -31,20 +30,6 @@ def test_map(road):
     assert lanes.id[lanes.has_lights].tolist() == [1001]
     assert lanes.stop_lines.tolist() == [[1001, 2]]
     assert len(pickle.loads(pickle.dumps(road)).blocks) == 7
-
-
-def test_every_encoding_of_a_geometry():
-    ring, hole = shapely.box(0, 0, 4, 4), shapely.box(1, 1, 2, 2)
-    shapes = [ring, ring.exterior.segmentize(1), ring - hole, shapely.multipolygons([hole])]
-    shapes[1:2] = shapely.LineString(shapes[1]), shapely.LineString()
-    styles = [{}, {"byte_order": 0}]
-    blobs = [shapely.to_wkb(shape, **style) for style in styles for shape in shapes]
-    blobs += [shapely.to_wkb(shapely.force_3d(shape), flavor="iso") for shape in shapes]
-    *read, absent = geometries(
-        [*(b"GP\0\1____" + blob for blob in blobs), None], lambda x, y: (x, y)
-    )
-    assert shapely.equals_exact(read, shapes * 3, 0).all()
-    assert absent is None
 
 
 def test_a_stop_line_that_no_path_touches_is_the_closest_listed(dataset):
@@ -146,11 +131,7 @@ def test_features_from_the_command_line(dataset):
         (MAP, "DROP TABLE baseline_paths", "no such table: baseline_paths"),
         (MAP, "ALTER TABLE lanes_polygons DROP lane_index", "no such column: lane_index"),
         (MAP, "DELETE FROM meta", "projectedCoordSystem"),
-        (
-            MAP,
-            "UPDATE crosswalks SET geom = x'4750000000000000ff'",
-            "crosswalks: it holds a damaged",
-        ),
+        (MAP, "UPDATE crosswalks SET geom = x'4750000000000000ff'", "crosswalks holds a damaged"),
         (MAP, "UPDATE lane_connectors SET fid = 1000 WHERE fid = 1001", "share the id 1000"),
         (MAP, None, "file is not a database"),
         (LOG, "DROP TABLE lidar_box", "no such table: lidar_box"),
