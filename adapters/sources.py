@@ -22,9 +22,19 @@ def _is_nuplan_log(path: Path) -> bool:
     return path.suffix.lower() == ".db"
 
 
+def _is_gpudrive_scene(path: Path) -> bool:
+    """Other JSON, such as a list of map versions, often lies beside a dataset."""
+    if path.suffix.lower() != ".json":
+        return False
+    with path.open("rb") as file:
+        start = file.read(1 << 16)
+    return "tfrecord" in path.name or any(key in start for key in (b'"objects"', b'"geometry"'))
+
+
 # Each reader's module, which is imported when first needed, and how to tell its files.
 _READERS: dict[str, Callable[[Path], bool]] = {
     "nuplan": _is_nuplan_log,
+    "gpudrive": _is_gpudrive_scene,
     "womd": tfrecord.recognises,
 }
 
@@ -37,7 +47,7 @@ def read(path: PathLike, *, maps: PathLike | None = None) -> Iterator["Scene"]:
     settings = {"nuplan": {"maps": maps}}
     for file in find_inputs([path]):
         # Waymo shards can have any name, and their reader explains what else a file may be.
-        name = _reader_for(file) or "womd"
+        name = _reader_for(file) or ("gpudrive" if file.suffix.lower() == ".json" else "womd")
         reader = importlib.import_module(f".{name}", __package__)
         yield from reader.read(file, **settings.get(name, {}))
 

@@ -2,9 +2,12 @@
 
 import codecs
 import collections
+import io
 import pickle
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -29,6 +32,19 @@ _PYTHON: dict[tuple[str, str], object] = {
 }
 
 
+_STORAGES = {
+    f"{name}Storage": np.dtype(kind).newbyteorder("<")
+    for name, kind in {
+        "Float": "f4",
+        "Double": "f8",
+        "Half": "f2",
+        "Long": "i8",
+        "Int": "i4",
+    }.items()
+} | {"ByteStorage": np.dtype("u1"), "BoolStorage": np.dtype(bool)}
+_MOST_TENSOR_BYTES = 4 << 30
+
+
 class _DataOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         found = _NUMPY.get(name) if module.split(".")[0] == "numpy" else _PYTHON.get((module, name))
@@ -37,12 +53,46 @@ class _DataOnly(pickle.Unpickler):
         return found
 
 
+class _TorchArchive(_DataOnly):
+    """`torch.save` writes a zip file: a pickle, and each tensor's storage beside it."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        if sum(each.file_size for each in archive.infolist()) > _MOST_TENSOR_BYTES:
+            raise DataError(f"it unpacks to more than {_MOST_TENSOR_BYTES:,} bytes")
+        self._archive, self._folder = archive, archive.namelist()[0].split("/")[0]
+        super().__init__(io.BytesIO(archive.read(f"{self._folder}/data.pkl")))
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module == "torch" and name in _STORAGES:
+            return _STORAGES[name]
+        if module == "torch._utils" and name in ("_rebuild_tensor_v2", "_rebuild_parameter"):
+            return _tensor if name == "_rebuild_tensor_v2" else lambda tensor, *_: tensor
+        return super().find_class(module, name)
+
+    def persistent_load(self, storage: Any) -> np.ndarray:
+        return np.frombuffer(self._archive.read(f"{self._folder}/data/{storage[2]}"), storage[1])
+
+
+def _tensor(storage: np.ndarray, offset: int, shape: Any, strides: Any, *_: Any) -> np.ndarray:
+    size = storage.itemsize
+    return np.ndarray(shape, storage.dtype, storage, offset * size, [n * size for n in strides])
+
+
 def load(path: Path) -> Any:
     """The pickle's content. One that names any other class or function is refused."""
+    return _load(path, "pickle", _DataOnly)
+
+
+def load_torch(path: Path) -> Any:
+    """The content of a file from `torch.save`, with NumPy arrays for its tensors."""
+    return _load(path, "torch checkpoint", lambda file: _TorchArchive(zipfile.ZipFile(file)))
+
+
+def _load(path: Path, kind: str, reader: Callable[[BinaryIO], pickle.Unpickler]) -> Any:
     with path.open("rb") as file, located(str(path)):
         try:
-            return _DataOnly(file).load()
-        except (DataError, OSError):
+            return reader(file).load()
+        except DataError:
             raise
         except Exception as error:  # a damaged pickle can raise nearly anything
-            raise DataError(f"it is not a whole pickle ({type(error).__name__}: {error})") from None
+            raise DataError(f"it is not a whole {kind} ({type(error).__name__}: {error})") from None

@@ -9,13 +9,14 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
     from . import ops as ops
+    from . import sim as sim
     from .errors import CapacityError as CapacityError
     from .errors import DataError as DataError
     from .features import *  # noqa: F403
     from .scene import *  # noqa: F403
 else:
     # Names load on first use, so that `jaxfeat --help` does not wait for JAX.
-    _SUBPACKAGES = ("ops", "adapters")
+    _SUBPACKAGES = ("ops", "sim", "adapters")
     _HOMES = ("errors", "scene", "features")
 
     def _homes():
@@ -25,7 +26,7 @@ else:
         if name in _SUBPACKAGES:
             return importlib.import_module(f".{name}", __name__)
         if name == "__all__":
-            return ["ops", *(public for home in _homes() for public in home.__all__)]
+            return ["ops", "sim", *(public for home in _homes() for public in home.__all__)]
         for home in () if name.startswith("_") else _homes():
             if name in home.__all__:
                 return globals().setdefault(name, getattr(home, name))

@@ -6,7 +6,7 @@ import typer
 
 from jaxfeat.errors import DataError
 
-from . import centerlines, demo, features, info
+from . import centerlines, demo, evaluate, features, info
 
 app = typer.Typer(
     help="Driving datasets to model inputs.",
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(info.info)
 app.command()(centerlines.centerlines)
+app.command()(evaluate.evaluate)
 app.add_typer(features.app, name="features")
 
 

@@ -6,15 +6,7 @@ import numpy as np
 
 from jaxfeat.ops.tracing import Array
 from jaxfeat.scene import Scene, unpack_text
-
-PLAIN_WORLD_METRES = 32_000
-"""Up to here float32 steps by 2 mm at most, and models get world coordinates, as upstream."""
-
-
-def export_origin(scene: Scene) -> np.ndarray:
-    """What to add to exported positions for world coordinates: zero, unless the scene is far."""
-    origin = np.asarray(scene.origin, np.float64)
-    return origin if np.abs(origin).max() > PLAIN_WORLD_METRES else np.zeros(3)
+from jaxfeat.scene.frames import export_origin
 
 
 def exported(scene: Scene, positions: Array, valid: Array | bool = True) -> np.ndarray:

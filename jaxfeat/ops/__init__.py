@@ -4,6 +4,7 @@ Each works on one example under `jit`, `vmap` and `grad`. What sits in a masked 
 changes no valid output and no gradient, and masked outputs are zero.
 """
 
+from .boxes import boxes_overlap
 from .geometry import (
     as_pose,
     direction,
@@ -55,6 +56,7 @@ __all__ = [
     "Track",
     "arc_lengths",
     "as_pose",
+    "boxes_overlap",
     "compact",
     "derivative",
     "direction",

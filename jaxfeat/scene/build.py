@@ -42,6 +42,7 @@ def build_scene(
     lights: LightArrays | None = None,
     *,
     id: str = "scene",
+    name: str = "",
     dt: float = 0.1,
     current_step: int = 0,
     rear_axle: float = 0.0,
@@ -85,6 +86,7 @@ def build_scene(
     dropped["states"] = int(np.count_nonzero(logged) - np.count_nonzero(valid)) + repeats
     return Scene(
         id=pack_text(id, ID_BYTES),
+        name=pack_text(name, ID_BYTES),
         origin=origin,
         dt=np.array(dt, np.float32),
         current_step=np.array(current_step, np.int32),
@@ -97,7 +99,7 @@ def build_scene(
         links=_links(road_map, polylines),
         lights=light_table,
         route=Route(np.ones(len(route), bool), route),
-        dropped=Dropped(**{name: np.array(n, np.int32) for name, n in dropped.items()}),
+        dropped=Dropped(**{axis: np.array(n, np.int32) for axis, n in dropped.items()}),
     )
 
 
@@ -169,6 +171,7 @@ def _agents(
         of_interest=column("of_interest", tracks.of_interest, (count,), bool),
         to_predict=column("to_predict", tracks.to_predict, (count,), bool),
         difficulty=column("difficulty", tracks.difficulty, (count,), np.int32),
+        controllable=column("controllable", tracks.controllable, (count,), bool),
         valid=valid,
         position=local,
         heading=checked("heading", narrow(heading[..., None], valid))[..., 0],
@@ -220,6 +223,7 @@ def _polylines(road_map: MapArrays, points: int) -> Polylines:
         type=bounded("the map's type", types, 0, np.take(TYPES_PER_KIND, kind)),
         start=np.cumsum(count, dtype=np.int32) - count,
         count=count,
+        width=np.zeros(rows, np.float32),
         speed_limit=np.maximum(limit, 0).astype(np.float32),
         has_speed_limit=limit > 0,
     )

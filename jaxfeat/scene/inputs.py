@@ -33,6 +33,7 @@ class TrackArrays:
     of_interest: ArrayLike = False
     to_predict: ArrayLike = False
     difficulty: ArrayLike = 0
+    controllable: ArrayLike = True
     goal: ArrayLike | None = None
     has_goal: ArrayLike = True
     """Which rows of `goal` count, if it is given."""

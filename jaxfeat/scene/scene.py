@@ -37,6 +37,8 @@ class Agents(Table):
     of_interest: Bool[Array, " agents"]
     to_predict: Bool[Array, " agents"]
     difficulty: Int[Array, " agents"]
+    controllable: Bool[Array, " agents"]
+    """False if the source says that a simulator is not to hand this agent to a policy."""
     valid: Bool[Array, "agents steps"]
     position: Float[Array, "agents steps 3"]
     """The centre of the box."""
@@ -72,6 +74,8 @@ class Polylines(Table):
     """A `LaneType`, `LineType`, `EdgeType` or `StopLineType`, by kind; otherwise 0."""
     start: Int[Array, " polylines"]
     count: Int[Array, " polylines"]
+    width: Float[Array, " polylines"]
+    """Of an area that is given by the two ends of its axis; otherwise 0."""
     speed_limit: Float[Array, " polylines"]
     has_speed_limit: Bool[Array, " polylines"]
 
@@ -130,6 +134,8 @@ class Scene(struct.PyTreeNode):
 
     id: UInt8[Array, " id_bytes"]
     """See `unpack_text`."""
+    name: UInt8[Array, " id_bytes"]
+    """A second name, where the source has one; otherwise empty."""
     origin: Int[Array, " 3"]
     """World coordinates, in whole metres, of the point that positions are measured from."""
     dt: Float[Array, ""]
