@@ -34,7 +34,7 @@ def evaluate_env(
 
     `batches` can be GPUDrive's `SceneDataLoader`. A last, smaller batch is padded and masked.
     """
-    greedy, rows = is_greedy(policy, deterministic), []
+    greedy, rows = is_greedy(policy, deterministic), list[list[Any]]()
     for files in tqdm([None] if batches is None else batches, disable=None, leave=False):
         if files is not None:
             env.swap_data_batch([*files, *[files[-1]] * (env.num_worlds - len(files))])

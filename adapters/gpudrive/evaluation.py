@@ -50,9 +50,9 @@ def evaluate(
 ) -> "pd.DataFrame":
     """One row for each scene, in the order given, with the columns of GPUDrive's evaluation.
 
-    `policy` is a function or a checkpoint. `scenes` are scenes, or files, folders and patterns of any
-    reader. `config` is a `Config` or a YAML file, and `collision_behavior` overrides its own. Sampled
-    actions depend on `seed` and the scene's name only, so no result depends on the other scenes.
+    `policy` is a function or a checkpoint. `scenes` are scenes, or files, folders and patterns of
+    any reader. `config` is a `Config` or a YAML file, and `collision_behavior` overrides its own.
+    Sampled actions depend on `seed` and the scene's name, so no result depends on other scenes.
     """
     config = config if isinstance(config, sim.Config) else load_config(config)
     if collision_behavior is not None:
@@ -85,7 +85,10 @@ def evaluate(
 def scene_keys(seed: int, names: list[str]) -> jax.Array:
     """A random key for each scene."""
     words = [(seed % 2**32, zlib.crc32(name.encode())) for name in names]
-    return jax.random.wrap_key_data(np.array(words, np.uint32), impl="threefry2x32")
+    keys: jax.Array = jax.random.wrap_key_data(
+        jax.device_put(np.array(words, np.uint32)), impl="threefry2x32"
+    )
+    return keys
 
 
 def _bucket(world: sim.World) -> int:

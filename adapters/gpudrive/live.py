@@ -1,6 +1,5 @@
 """A running simulator's tensors as a batch of scenes."""
 
-import dataclasses
 import functools
 import sys
 from collections.abc import Mapping
@@ -33,7 +32,10 @@ def from_sim(sim: Any, *, current_step: int = 10, capacity: Capacity | None = No
     needed = Capacity(points=points, polylines=polylines, agents=tensors["info"].shape[1], steps=91)
     if capacity and not capacity.holds(needed):
         raise CapacityError(f"the worlds do not fit in {capacity}: they need {needed}")
-    size = dataclasses.replace(needed.bucket(), **capacity.sizes() if capacity else {})
+    roads = Capacity(points=points, polylines=polylines).bucket()
+    size = Capacity(
+        **{"points": roads.points, "polylines": roads.polylines} | (capacity or Capacity()).sizes()
+    )
     # The simulator reuses its memory, so all reading must be over before it steps again.
     batch: Scene = jax.block_until_ready(_scenes(tensors, size, current_step))
     return batch

@@ -172,7 +172,8 @@ def _lights(lights: dict[int, _Light]) -> LightArrays | None:
     reports = []
     for lane, light in lights.items():
         states = [_LIGHT_STATES.get(name, LightState.UNKNOWN) for name in light.state]
-        columns = light.time_index, states, light.x, light.y, light.z or [0.0] * len(states)
+        heights = light.z or [0.0] * len(states)
+        columns: list[Sequence[float]] = [light.time_index, states, light.x, light.y, heights]
         if len(set(map(len, columns))) > 1:
             raise DataError(f"the lists of the light of lane {lane} differ in length")
         reports += [(lane, *report) for report in zip(*columns, strict=True)]
@@ -181,5 +182,8 @@ def _lights(lights: dict[int, _Light]) -> LightArrays | None:
     lanes, steps, shown, *stop = zip(*reports, strict=True)
     width = 3 if all(light.z for light in lights.values()) else 2
     return LightArrays(
-        np.int64(steps), np.int64(lanes), shown, np.array(stop[:width], np.float32).T
+        np.array(steps, np.int64),
+        np.array(lanes, np.int64),
+        shown,
+        np.array(stop[:width], np.float32).T,
     )

@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float, Int, UInt32
 
 from .. import ops
 from ..errors import DataError
+from ..ops.geometry import columns, seen_from
 from ..ops.indexing import arange
 from ..ops.tracing import Array, compiled, in_turn_on_cpu
 from ..scene import Agents, AgentType, Points, Scene
@@ -176,9 +177,9 @@ def _states(agents: Agents, first: Array, count: int) -> tuple[jax.Array, jax.Ar
     steps = first + arange(count)
     inside = (steps >= 0) & (steps < agents.valid.shape[1])
     window = jax.vmap(functools.partial(ops.gather, rows=steps, valid=inside))
-    columns = [agents.position[..., :2], agents.heading[..., None], agents.velocity, agents.size]
+    parts = [agents.position[..., :2], agents.heading[..., None], agents.velocity, agents.size]
     valid = window(agents.valid)
-    return ops.masked(window(jnp.concatenate(columns, axis=-1)), valid), valid
+    return ops.masked(window(jnp.concatenate(parts, axis=-1)), valid), valid
 
 
 def check_anchors(tables: Mapping[str, Array]) -> None:
@@ -228,9 +229,9 @@ def _polylines(scene: Scene, chosen: ops.Selection, samples: int, codes: VbdCode
     lines = jax.tree.map(lambda field: ops.gather(field, *chosen), scene.polylines)
     path = ops.sample_runs(scene.points.position[:, :2], lines.start, lines.count, count=samples)
     code = look_up(codes.first_polyline_code, lines.kind, chosen.valid) + lines.type
-    labels = jnp.stack([ops.gather(light_states(scene), *chosen), code], axis=-1)
-    labels = jnp.repeat(labels[:, None].astype(path.position.dtype), samples, axis=1)
-    return jnp.concatenate([ops.as_pose(path.position, path.heading), labels], axis=-1)
+    labels = ops.gather(light_states(scene), *chosen), code
+    light, code = (each[:, None].astype(path.heading.dtype) for each in labels)
+    return columns(path.position[..., 0], path.position[..., 1], path.heading, light, code)
 
 
 def _lights(
@@ -242,14 +243,15 @@ def _lights(
     # Without agents every light is equally far, and the first ones are kept.
     closest = jnp.min(distance, axis=0, where=present[:, None], initial=np.finfo(xy.dtype).max)
     chosen, overflow = _closest_in_order(closest, observed(lights)[:, now], count)
-    columns = jnp.concatenate([xy, state[:, None].astype(xy.dtype)], axis=-1)
-    return ops.gather(columns, *chosen), chosen.valid, overflow
+    table = jnp.concatenate([xy, state[:, None].astype(xy.dtype)], axis=-1)
+    return ops.gather(table, *chosen), chosen.valid, overflow
 
 
 def _relations(poses: Array, valid: Array, first_light: int) -> jax.Array:
-    seen, pairs = ops.relations(poses, valid)
-    row, column = arange(len(valid))[:, None], arange(len(valid))[None]
-    # VBD's sign is the opposite of ours, and a light has no heading.
-    turn = ops.masked(ops.wrap_angle(-seen[..., 2]), (row < first_light) & (column < first_light))
-    flipped = ops.as_pose(-seen[..., :2], turn)
-    return ops.masked(jnp.where((row == column)[..., None], _SELF_RELATION, flipped), pairs)
+    """As `ops.relations`, but VBD's sign is the opposite, and a light has no heading."""
+    poses, row = ops.masked(poses, valid), arange(len(valid))
+    x, y = seen_from(poses[:, None], poses[None, :, 0], poses[None, :, 1])
+    turn = ops.wrap_angle(poses[:, None, 2] - poses[None, :, 2])
+    turn = ops.masked(turn, jnp.maximum(row[:, None], row[None]) < first_light)
+    own, pairs = row[:, None] == row[None], valid[:, None] & valid[None]
+    return columns(*(ops.masked(jnp.where(own, _SELF_RELATION, v), pairs) for v in (-x, -y, turn)))

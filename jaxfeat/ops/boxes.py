@@ -34,4 +34,7 @@ def boxes_overlap(
 
 def _columns(boxes: Array) -> tuple[jax.Array, ...]:
     x, y, heading, length, width = jnp.unstack(jnp.asarray(boxes), axis=1)
-    return x, y, jnp.cos(heading), jnp.sin(heading), length, width
+    # XLA would compute a sine again for every pair, but it keeps the result of a division.
+    cos, sin = jnp.cos(heading), jnp.sin(heading)
+    one = jnp.sqrt(cos * cos + sin * sin)
+    return x, y, cos / one, sin / one, length, width

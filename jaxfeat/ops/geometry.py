@@ -79,9 +79,8 @@ def direction(vectors: Float[Array, "*batch dims"]) -> Float[jax.Array, "*batch"
 @compiled()
 def rotate(vectors: Float[Array, "... dims"], angle: Scalar) -> Float[jax.Array, "... dims"]:
     """Turn (x, y) counter-clockwise by `angle`. Further columns, such as height, are kept."""
-    cos, sin = jnp.cos(angle), jnp.sin(angle)
     x, y, *rest = jnp.unstack(jnp.asarray(vectors), axis=-1)
-    return _columns(cos * x - sin * y, sin * x + cos * y, *rest)
+    return columns(*_turned(x, y, angle), *rest)
 
 
 @compiled()
@@ -94,7 +93,8 @@ def to_frame(
     >>> to_frame(jnp.array([0.0, 4.0]), facing_north).round(4).tolist()
     [3.0, 1.0]
     """
-    return rotate(_shift(points, -frame[..., 0], -frame[..., 1]), -frame[..., 2])
+    x, y, *rest = jnp.unstack(jnp.asarray(points), axis=-1)
+    return columns(*seen_from(frame, x, y), *rest)
 
 
 @compiled()
@@ -102,7 +102,9 @@ def from_frame(
     points: Float[Array, "... dims"], frame: Float[Array, "... 3"]
 ) -> Float[jax.Array, "... dims"]:
     """The inverse of `to_frame`."""
-    return _shift(rotate(points, frame[..., 2]), frame[..., 0], frame[..., 1])
+    x, y, *rest = jnp.unstack(jnp.asarray(points), axis=-1)
+    x, y = _turned(x, y, frame[..., 2])
+    return columns(x + frame[..., 0], y + frame[..., 1], *rest)
 
 
 @compiled()
@@ -110,7 +112,9 @@ def pose_to_frame(
     poses: Float[Array, "... 3"], frame: Float[Array, "... 3"]
 ) -> Float[jax.Array, "... 3"]:
     """`poses` as seen from the pose `frame`, with wrapped headings."""
-    return as_pose(to_frame(poses[..., :2], frame), wrap_angle(poses[..., 2] - frame[..., 2]))
+    return columns(
+        *seen_from(frame, poses[..., 0], poses[..., 1]), wrap_angle(poses[..., 2] - frame[..., 2])
+    )
 
 
 @compiled()
@@ -130,13 +134,26 @@ def invert_pose(poses: Float[Array, "*batch 3"]) -> Float[jax.Array, "*batch 3"]
 @compiled()
 def as_pose(position: Float[Array, "... dims"], heading: Scalar) -> Float[jax.Array, "... 3"]:
     """Join the (x, y) of `position` and a heading."""
-    return _columns(position[..., 0], position[..., 1], heading)
+    return columns(position[..., 0], position[..., 1], heading)
 
 
-def _shift(points: Array, dx: Array, dy: Array) -> jax.Array:
-    x, y, *rest = jnp.unstack(jnp.asarray(points), axis=-1)
-    return _columns(x + dx, y + dy, *rest)
+def seen_from(frame: Array, x: Array, y: Array) -> tuple[jax.Array, jax.Array]:
+    """`to_frame` on separate coordinates, for kernels that go on to rearrange them."""
+    return _turned(x - frame[..., 0], y - frame[..., 1], -frame[..., 2])
 
 
-def _columns(*columns: Scalar) -> jax.Array:
-    return jnp.stack(jnp.broadcast_arrays(*columns), axis=-1)
+def _turned(x: Array, y: Array, angle: Scalar) -> tuple[jax.Array, jax.Array]:
+    cos, sin = jnp.cos(angle), jnp.sin(angle)
+    return cos * x - sin * y, sin * x + cos * y
+
+
+def columns(*parts: Scalar) -> jax.Array:
+    """`jnp.stack` along a new last axis, with broadcasting.
+
+    As a selection it fuses with what is round it, and for a few columns is faster on a CPU.
+    """
+    *first, result = (part[..., None] for part in jnp.broadcast_arrays(*parts))
+    column = jax.lax.broadcasted_iota(jnp.int32, (*result.shape[:-1], len(parts)), result.ndim - 1)
+    for number, part in enumerate(first):
+        result = jnp.where(column == number, part, result)
+    return result

@@ -11,6 +11,7 @@ from .tracing import Array, compiled
 
 _WORD = 32
 _MOST_PACKED = 4 * _WORD
+_FEW = 2
 
 
 class Selection(NamedTuple):
@@ -52,10 +53,28 @@ def compact(keep: Bool[Array, " rows"], *, size: int | None = None) -> Selection
     [1, 3, 0, 0]
     """
     size = len(keep) if size is None else size
-    count = jnp.cumsum(keep, dtype=jnp.int32)
-    slot = jnp.where(keep, count - 1, size)
-    rows = jnp.zeros(size, jnp.int32).at[slot].set(arange(len(keep)), mode="drop")
-    return Selection(rows, arange(size) < count[-1:].sum())
+    slot = arange(size)
+    if len(keep) <= _FEW * size:
+        count = jnp.cumsum(keep, dtype=jnp.int32)
+        rows = jnp.zeros(size, jnp.int32).at[jnp.where(keep, count - 1, size)]
+        return Selection(rows.set(arange(len(keep)), mode="drop"), slot < count[-1:].sum())
+    # For a few out of many, find each one's word of flags and then its bit, by counting bits.
+    words = _packed(keep)
+    counts = jax.lax.population_count(words).astype(jnp.int32)
+    word, valid = run_numbers(counts, size=size), slot < counts.sum()
+    bits, passed = gather(words, word, valid), gather(jnp.cumsum(counts) - counts, word, valid)
+    bit = jnp.zeros_like(bits)
+    for half in (16, 8, 4, 2, 1):
+        below = jax.lax.population_count(bits & ((1 << (bit + half)) - 1)).astype(jnp.int32)
+        bit = jnp.where(below <= slot - passed, bit + half, bit)
+    return Selection(masked(word * _WORD + bit.astype(jnp.int32), valid), valid)
+
+
+def _packed(flags: Array) -> jax.Array:
+    """Flags as the bits of words, lowest first."""
+    blocks = jnp.pad(flags, (0, -len(flags) % _WORD)).reshape(-1, _WORD)
+    bit = np.uint32(1) << np.arange(_WORD, dtype=np.uint32)
+    return jnp.sum(jnp.where(blocks, bit[None], 0), axis=1, dtype=jnp.uint32)
 
 
 @compiled()
@@ -88,9 +107,7 @@ def _nearest_true(flags: Array, ahead: bool) -> jax.Array:
         rows = jnp.where(flags, number, none)
         return jax.lax.cummin(rows, reverse=True) if ahead else jax.lax.cummax(rows)
     # A track's flags fit in a few words, and counting their zeros is faster than XLA's scan.
-    blocks = jnp.pad(flags, (0, -size % _WORD)).reshape(-1, _WORD)
-    bit = np.uint32(1) << np.arange(_WORD, dtype=np.uint32)
-    words = jnp.sum(jnp.where(blocks, bit[None], 0), axis=1, dtype=jnp.uint32)
+    words = _packed(flags)
     closest = jnp.full(size, none, jnp.int32)
     for first in range(0, size, _WORD)[:: -1 if ahead else 1]:
         below = (1 << np.clip(number + (not ahead) - first, 0, _WORD).astype(np.int64)) - 1

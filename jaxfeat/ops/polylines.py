@@ -180,16 +180,14 @@ def sample_runs(
 
 def headings_in_runs(points: Array, row: Array, start: Array, size: Array) -> jax.Array:
     """The direction in which each point's run leaves it; at the run's end, in which it arrives."""
-    moves = (points[1:] != points[:-1]).any(-1)
+    steps = jnp.diff(points, axis=0)
+    moves = (steps != 0).any(-1)
     ahead, behind = next_valid(moves), previous_valid(moves)
-    last = start + size - 2  # the run's last segment
-    here = jnp.minimum(row, last)
-    valid = jnp.broadcast_to(size > 1, here.shape)
-    forward, backward = gather(ahead.rows, here, valid), gather(behind.rows, here, valid)
-    goes_on = gather(ahead.valid, here, valid) & (forward <= last)
-    came_from = gather(behind.valid, here, valid) & (backward >= start)
-    segment, found = jnp.where(goes_on, forward, backward), goes_on | came_from
-    return direction(gather(points, segment + 1, found) - gather(points, segment, found))
+    last, long = start + size - 2, size > 1  # the run's last segment
+    final = gather(jnp.where(behind.valid, behind.rows, -1), last, long)
+    found = jnp.broadcast_to(long & (final >= start), row.shape)
+    forward = gather(jnp.where(ahead.valid, ahead.rows, len(points)), row, found)
+    return direction(gather(steps, jnp.minimum(jnp.maximum(forward, row), final), found))
 
 
 @compiled()

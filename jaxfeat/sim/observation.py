@@ -5,10 +5,10 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Float, Int
 
 from .. import ops
+from ..ops.geometry import seen_from
 from ..ops.indexing import arange
 from ..ops.tracing import Array, compiled
 from .config import BOX_SCALE, ROAD_ROWS_SEEN, SLOTS
@@ -61,7 +61,7 @@ def _ego(
     worlds: World, states: State, at: tuple[Array, Array], pose: Array, present: Array
 ) -> jax.Array:
     scaled, size = functools.partial(_scaled, worlds), worlds.slots.size[at] * BOX_SCALE
-    columns = [
+    parts = [
         scaled(ops.norm(states.velocity[at]), _SPEED),
         scaled(size[:, 0], _LENGTH),
         scaled(size[:, 1], _WIDTH),
@@ -69,8 +69,8 @@ def _ego(
         states.in_contact[at].astype(pose.dtype),
     ]
     if worlds.config.reward_type == "reward_conditioned":
-        columns.append(jnp.asarray(worlds.slots.reward_weights[at]))
-    return ops.masked(jnp.column_stack(columns), present)
+        parts.append(jnp.asarray(worlds.slots.reward_weights[at]))
+    return ops.masked(jnp.column_stack(parts), present)
 
 
 def _partners(
@@ -87,8 +87,8 @@ def _partners(
     own = scaled(ops.norm(states.velocity), _SPEED), scaled(size[..., 0], _LENGTH)
     table = jnp.dstack([states.position, states.heading, *own, scaled(size[..., 1], _WIDTH)])
     seen = table[world[:, None], rows]
-    columns = [seen[..., 3:4], _relative(worlds, seen[..., :3], pose), seen[..., 4:]]
-    return ops.masked(jnp.concatenate(columns, axis=-1), found)
+    place = _relative(worlds, pose, seen[..., 0], seen[..., 1], seen[..., 2])
+    return ops.masked(jnp.stack([seen[..., 3], *place, seen[..., 4], seen[..., 5]], axis=-1), found)
 
 
 def _roads(
@@ -108,15 +108,16 @@ def _roads(
     entity = seen(roads.entity)
     height = jnp.where(entity == Entity.STOP_SIGN, 1.0, HALF_THICKNESS).astype(pose.dtype)
     sizes = seen(roads.half_length), seen(roads.half_width), ops.masked(height, found)
-    place = jnp.stack([seen(roads.x), seen(roads.y), seen(roads.heading)], axis=-1)
-    x, y, heading = jnp.unstack(ops.masked(_relative(worlds, place, pose), found), axis=-1)
-    kinds = [(entity == kind).astype(pose.dtype) for kind in np.arange(Entity.VEHICLE).tolist()]
+    place = _relative(worlds, pose, seen(roads.x), seen(roads.y), seen(roads.heading))
+    x, y, heading = (ops.masked(each, found) for each in place)
+    kinds = [(entity == kind).astype(pose.dtype) for kind in range(Entity.VEHICLE)]
     sized = [_scaled(worlds, size, _ROAD_SIZE) for size in sizes]
     return jnp.stack([x, y, *sized, heading, *kinds], axis=-1)
 
 
-def _relative(worlds: World, others: Array, pose: Array) -> jax.Array:
-    seen = ops.pose_to_frame(others, pose[:, None])
-    return ops.as_pose(
-        _scaled(worlds, seen[..., :2], _DISTANCE), _scaled(worlds, seen[..., 2], _TURN)
-    )
+def _relative(worlds: World, pose: Array, x: Array, y: Array, heading: Array) -> list[jax.Array]:
+    ahead, left = seen_from(pose[:, None], x, y)
+    turn = ops.wrap_angle(heading - pose[:, 2:])
+    return [
+        _scaled(worlds, *each) for each in ((ahead, _DISTANCE), (left, _DISTANCE), (turn, _TURN))
+    ]

@@ -29,7 +29,7 @@ class _Branch(nnx.Module):
 
 
 class LateFusion(nnx.Module):
-    """Embeds the agent, its partners and the road apart, and joins them. Calling it gives logits."""
+    """Embeds the agent, its partners and the road, and joins them. Calling it gives logits."""
 
     def __init__(
         self,

@@ -121,7 +121,7 @@ def _slots(scene: Scene, rows: np.ndarray, config: Config) -> Slots:
         is_vehicle=agents.type == AgentType.VEHICLE,
         size=size,
         goal=goal,
-        reward_weights=np.tile(np.float32(weights), (len(rows), 1)),
+        reward_weights=np.tile(np.array(weights, np.float32), (len(rows), 1)),
     )
 
 

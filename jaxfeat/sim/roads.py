@@ -70,7 +70,7 @@ def _segments(start: np.ndarray, end: np.ndarray) -> np.ndarray:
 
 
 def _areas(scene: Scene, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """From the first four corners; or from the two ends of its axis, as GPUDrive's tensors have it."""
+    """From the first four corners; or from the two ends of its axis, and its width."""
     lines, each = scene.polylines, np.arange(len(rows))
     count = np.asarray(lines.count)[rows]
     corners = points[np.asarray(lines.start)[rows, None] + np.arange(4) % count[:, None]]

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from .. import ops
+from ..features.common import look_up
 from ..ops.indexing import arange
 from ..ops.tracing import Array, Scalar, compiled
 from ..scene import (
@@ -42,7 +43,7 @@ TENSOR_SHAPES = {
 """The tensors that are read, without `_tensor`, and one world's shape."""
 
 _EVERYTHING = Capacity(points=MAX_ROAD_ROWS + MAX_ROADS, polylines=MAX_ROADS)
-_KIND_BY_ENTITY = np.array([ROAD_KINDS.get(entity, 0) for entity in Entity], np.int32)
+_KIND_BY_ENTITY = tuple(int(ROAD_KINDS.get(entity, 0)) for entity in Entity)
 
 
 @compiled("capacity")
@@ -52,16 +53,12 @@ def scene_from_tensors(
     """A padded scene, whose agents are the simulator's slots and whose roads are its reduced ones.
 
     `tensors` has the keys of `TENSOR_SHAPES`. What their padding holds has no effect. An agent is
-    `controllable` if the simulator controls it. A crosswalk, speed bump or stop sign becomes the two
-    ends of its axis. Roads beyond the capacity's points and polylines are counted in `dropped`.
+    `controllable` if the simulator controls it. A crosswalk, speed bump or stop sign becomes the
+    two ends of its axis. Roads beyond the capacity's points and polylines count in `dropped`.
     """
-    size = capacity if capacity.points and capacity.polylines else _EVERYTHING
-    spare = Capacity(**dict.fromkeys(("links", "lights", "route"), 0) | capacity.sizes())
-    slots = len(tensors["info"])
-    blank = pad(
-        build_scene(TrackArrays(np.zeros((0, STEPS, 2)))),
-        capacity=Capacity(**spare.sizes() | size.sizes() | {"agents": slots, "steps": STEPS}),
-    )
+    fewest = Capacity(agents=len(tensors["info"]), steps=STEPS, links=0, lights=0, route=0)
+    size = Capacity(**_EVERYTHING.sizes() | capacity.sizes()) | fewest
+    blank = pad(build_scene(TrackArrays(np.zeros((0, STEPS, 2)))), capacity=size)
     agents = _agents(tensors, blank.agents)
     mean = tensors["world_means"][:2]
     origin = jnp.round(mean + agents.position[0, 0, :2])
@@ -92,7 +89,7 @@ def road_ends(tensors: Mapping[str, Array]) -> Bool[jax.Array, " rows"]:
 
 
 def _agents(tensors: Mapping[str, Array], blank: Agents) -> Agents:
-    exists = arange(len(blank.exists)) < tensors["shape"][0]
+    exists = arange(len(tensors["info"])) < tensors["shape"][0]
     own, log, roles = (
         ops.masked(tensors[name], exists)
         for name in ("absolute_self_observation", "expert_trajectory", "metadata")
@@ -102,7 +99,7 @@ def _agents(tensors: Mapping[str, Array], blank: Agents) -> Agents:
     ]
     valid = seen > 0
     types = tensors["info"][:, 4].astype(jnp.int32) - (Entity.VEHICLE.value - 1)
-    return blank.replace(
+    slots = blank.replace(
         exists=exists,
         id=_ids(own[:, 13]),
         type=ops.masked(types, exists),
@@ -119,6 +116,12 @@ def _agents(tensors: Mapping[str, Array], blank: Agents) -> Agents:
         goal=_with_height(own[:, 8:10]),
         has_goal=exists,
     )
+
+    def grown(field: Array, like: Array) -> jax.Array:
+        return jnp.pad(field, [(0, b - a) for a, b in zip(field.shape, like.shape, strict=True)])
+
+    padded: Agents = jax.tree.map(grown, slots, blank)
+    return padded
 
 
 def _roads(
@@ -142,9 +145,9 @@ def _roads(
         real, ops.masked(_with_height(place) + shift[None], real), ops.masked(owner, real)
     )
 
-    kind = ops.gather(_KIND_BY_ENTITY, final[:, 6].astype(jnp.int32), exists)
-    types = final[:, 8].astype(jnp.int32) - ops.gather(np.int32(FIRST_WAYMO_CODE), kind, exists)
-    known = (types >= 0) & (types < ops.gather(np.int32(TYPES_PER_KIND), kind, exists))
+    kind = look_up(_KIND_BY_ENTITY, final[:, 6].astype(jnp.int32), exists)
+    types = final[:, 8].astype(jnp.int32) - look_up(FIRST_WAYMO_CODE, kind, exists)
+    known = (types >= 0) & (types < look_up(TYPES_PER_KIND, kind, exists))
     polylines = blank.polylines.replace(
         exists=exists,
         id=_ids(final[:, 7]),

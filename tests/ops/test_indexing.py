@@ -20,8 +20,8 @@ def test_previous_and_next_valid(size, share):
         assert_close(found.valid, [len(each) > 0 for each in candidates])
 
 
-@pytest.mark.parametrize("size", [3, 12])
-@given(masks(9))
+@pytest.mark.parametrize("size", [3, 40, 80])
+@given(masks(70))
 def test_compact(size, keep):
     rows = np.flatnonzero(keep)[:size]
     assert_close(ops.compact(keep, size=size).rows, np.pad(rows, (0, size - len(rows))))

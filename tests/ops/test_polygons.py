@@ -5,6 +5,7 @@ from hypothesis import given
 from jaxfeat import ops
 from jaxfeat.ops.polygons import squared_gap_to_box
 from jaxfeat.ops.runs import sums_within_runs
+from tests.oracles.sim import rectangle
 from tests.support.checks import assert_close
 from tests.support.strategies import grid, masks
 
@@ -34,3 +35,14 @@ def test_sums_stay_precise_in_the_last_run_of_a_city():
     row = np.arange(len(steps), dtype=np.int32)
     sums = sums_within_runs(steps, row // 5000 * 5000)
     assert_close(sums[-5000:], np.arange(5000) * np.float64(steps[0]), 2e-4)
+
+
+def test_boxes_overlap():
+    boxes = np.float32(
+        np.random.default_rng(0).uniform([-5, -5, -4, 0, 0], [5, 5, 4, 3, 1], (80, 5))
+    )
+    shapes = np.array([rectangle(*box) for box in boxes])
+    assert_close(
+        ops.boxes_overlap(boxes, boxes[:50]), shapely.intersects(shapes[:, None], shapes[:50])
+    )
+    assert ops.boxes_overlap(np.float32([[0, 0, 0, 1, 1]]), np.float32([[2, 2, 0, 1, 1]])).all()

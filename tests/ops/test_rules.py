@@ -15,6 +15,7 @@ from tests.support.checks import (
 
 TIMES, QUERY = np.arange(8, dtype=np.float32), np.float32([1, 2, 0.5])
 POINTS = np.float32(np.c_[TIMES, -TIMES] / 4)
+BOX = np.float32([[0, 0, 1, 2, 1]])
 FORKS = np.int32(np.c_[TIMES + 1, TIMES + 2] % 8)
 
 # Each takes rows [8, 3] and their mask.
@@ -34,6 +35,9 @@ KERNELS = {
     "interpolate_polyline": lambda x, m: ops.interpolate_polyline(x, m, TIMES),
     "resample_polyline": lambda x, m: ops.resample_polyline(x, m, count=5),
     "resample_by_index": lambda x, m: ops.resample_by_index(x, m, count=5),
+    "boxes_overlap": lambda x, m: ops.masked(
+        x, m & ops.boxes_overlap(ops.masked(x, m)[:, [0, 1, 2, 2, 2]], BOX)[:, 0]
+    ),
     "in_polygon": lambda x, m: ops.masked(ops.masked(x, m), ops.in_polygon(x[:, :2], m, POINTS)),
     "shortest_paths": lambda x, m: ops.shortest_paths(
         FORKS, abs(x[:, 0]), m, sources=TIMES < 2, goals=TIMES > 6
