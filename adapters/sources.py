@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from jaxfeat.errors import DataError
 
-from . import tfrecord
+from . import formats
 
 if TYPE_CHECKING:
     from jaxfeat.scene import Scene
@@ -18,38 +18,29 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 
-def _is_nuplan_log(path: Path) -> bool:
-    return path.suffix.lower() == ".db"
-
-
-def _is_gpudrive_scene(path: Path) -> bool:
-    """Other JSON, such as a list of map versions, often lies beside a dataset."""
-    if path.suffix.lower() != ".json":
-        return False
-    with path.open("rb") as file:
-        start = file.read(1 << 16)
-    return "tfrecord" in path.name or any(key in start for key in (b'"objects"', b'"geometry"'))
-
-
-# Each reader's module, which is imported when first needed, and how to tell its files.
-_READERS: dict[str, Callable[[Path], bool]] = {
-    "nuplan": _is_nuplan_log,
-    "gpudrive": _is_gpudrive_scene,
-    "womd": tfrecord.recognises,
-}
-
-
-def read(path: PathLike, *, maps: PathLike | None = None) -> Iterator["Scene"]:
+def read(
+    path: PathLike,
+    *,
+    maps: PathLike | None = None,
+    stride: int | None = None,
+    dt: float | None = None,
+    scale: float | None = None,
+    margin: int | None = None,
+) -> Iterator["Scene"]:
     """The scenes of a file, a folder or a glob pattern, from whichever reader fits each file.
 
-    `maps` is for nuPlan logs. For a reader's other settings, call that reader.
+    `maps` is for nuPlan logs, `stride` for tables and Argoverse scenarios, and the rest for tables.
+    For a reader's other settings, call that reader.
     """
-    settings = {"nuplan": {"maps": maps}}
+    settings = {
+        "nuplan": {"maps": maps},
+        "argoverse": {"stride": stride},
+        "tracks": {"stride": stride, "dt": dt, "scale": scale, "margin": margin},
+    }
     for file in find_inputs([path]):
-        # Waymo shards can have any name, and their reader explains what else a file may be.
-        name = _reader_for(file) or ("gpudrive" if file.suffix.lower() == ".json" else "womd")
-        reader = importlib.import_module(f".{name}", __package__)
-        yield from reader.read(file, **settings.get(name, {}))
+        name = formats.reader_for(file) or formats.likeliest_reader(file)
+        given = {key: value for key, value in settings.get(name, {}).items() if value is not None}
+        yield from importlib.import_module(f".{name}", __package__).read(file, **given)
 
 
 def find_inputs(
@@ -81,18 +72,12 @@ def _matches(pattern: PathLike) -> list[Path]:
 
 def _inputs_at(path: Path, on_skip: Callable[[Path], object]) -> Iterator[Path]:
     if not path.is_dir():
-        yield path
+        yield formats.main_file(path)
         return
     for child in sorted(path.iterdir()):
         if child.name.startswith("."):
             continue
-        if child.is_dir() or _reader_for(child):
+        if child.is_dir() or formats.reader_for(formats.main_file(child)):
             yield from _inputs_at(child, on_skip)
         else:
             on_skip(child)
-
-
-def _reader_for(path: Path) -> str | None:
-    if not path.is_file() and path.exists():  # a pipe can be read only once
-        return None
-    return next((name for name, recognises in _READERS.items() if recognises(path)), None)

@@ -6,7 +6,7 @@ import typer
 
 from jaxfeat.errors import DataError
 
-from . import centerlines, demo, evaluate, features, info
+from . import centerlines, demo, evaluate, features, info, trajectron
 
 app = typer.Typer(
     help="Driving datasets to model inputs.",
@@ -19,6 +19,7 @@ app.command()(demo.demo)
 app.command()(info.info)
 app.command()(centerlines.centerlines)
 app.command()(evaluate.evaluate)
+features.app.command()(trajectron.trajectron)
 app.add_typer(features.app, name="features")
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -19,6 +19,11 @@ Maps = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="nuPlan's maps, if they are not in a folder above the logs."),
 ]
+Stride = Annotated[
+    int | None, typer.Option(min=1, help="Frames a step, for tables and Argoverse scenarios.")
+]
+StepSeconds = Annotated[float | None, typer.Option(help="Seconds a step, for tables.")]
+Scale = Annotated[float | None, typer.Option(help="Metres a unit, for tables.")]
 
 
 def _positive(value: float) -> float:
@@ -41,14 +46,14 @@ def input_files(patterns: list[str]) -> list[Path]:
     return files
 
 
-def scenes_with_progress(patterns: list[str], maps: Path | None) -> Iterator[tuple[Path, "Scene"]]:
+def scenes_with_progress(patterns: list[str], **reading: Any) -> Iterator[tuple[Path, "Scene"]]:
     """Every scene with its file. On a terminal, a bar counts files and scenes."""
     from tqdm import tqdm
 
     count = 0
     with tqdm(input_files(patterns), unit="file", disable=None, leave=False, miniters=0) as bar:
         for file in bar:
-            for scene in read(file, maps=maps):
+            for scene in read(file, **reading):
                 yield file, scene
                 count += 1
                 bar.set_postfix_str(f"{count:,} scenes", refresh=False)

@@ -9,7 +9,17 @@ import typer
 
 from jaxfeat.errors import DataError, located
 
-from .common import Inputs, Maps, Samples, Spacing, keep_compilations, scenes_with_progress
+from .common import (
+    Inputs,
+    Maps,
+    Samples,
+    Scale,
+    Spacing,
+    StepSeconds,
+    Stride,
+    keep_compilations,
+    scenes_with_progress,
+)
 
 if TYPE_CHECKING:
     from jaxfeat.scene import Scene
@@ -32,6 +42,9 @@ def smart(
     min_span: Annotated[
         int, typer.Option(min=1, help="Also keep agents that span this many steps.")
     ] = 15,
+    stride: Stride = None,
+    dt: StepSeconds = None,
+    scale: Scale = None,
     maps: Maps = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -44,7 +57,7 @@ def smart(
         features = smart_features(scene, present_only=present_only, min_span=min_span)
         return export.smart(scene, features)
 
-    _write_all(inputs, maps, output, overwrite, convert)
+    write_all(inputs, output, overwrite, convert, maps=maps, stride=stride, dt=dt, scale=scale)
 
 
 @app.command()
@@ -56,6 +69,9 @@ def vbd(
         Path | None,
         typer.Option(metavar="NPZ", help="Tables named vehicle, pedestrian and cyclist."),
     ] = None,
+    stride: Stride = None,
+    dt: StepSeconds = None,
+    scale: Scale = None,
     maps: Maps = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -69,7 +85,7 @@ def vbd(
     def convert(scene: "Scene") -> Mapping[Any, Any]:
         return export.vbd(scene, vbd_features(scene, num_agents=agents, anchors=tables))
 
-    _write_all(inputs, maps, output, overwrite, convert)
+    write_all(inputs, output, overwrite, convert, maps=maps, stride=stride, dt=dt, scale=scale)
 
 
 @app.command()
@@ -78,6 +94,9 @@ def centerline(
     output: Output,
     samples: Samples = 120,
     spacing: Spacing = 1.0,
+    stride: Stride = None,
+    dt: StepSeconds = None,
+    scale: Scale = None,
     maps: Maps = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -91,7 +110,7 @@ def centerline(
             scene, centerline_features(scene, samples=samples, spacing=spacing)
         )
 
-    _write_all(inputs, maps, output, overwrite, convert)
+    write_all(inputs, output, overwrite, convert, maps=maps, stride=stride, dt=dt, scale=scale)
 
 
 def _load_anchors(path: Path) -> dict[str, Any]:
@@ -109,20 +128,21 @@ def _load_anchors(path: Path) -> dict[str, Any]:
     return tables
 
 
-def _write_all(
+def write_all(
     inputs: list[str],
-    maps: Path | None,
     output: Path,
     overwrite: bool,
     convert: Callable[["Scene"], Mapping[Any, Any]],
+    **reading: Any,
 ) -> None:
+    """Write `convert`'s result for each scene, padded. `reading` is for `adapters.read`."""
     from jaxfeat.scene import Capacity, pad
 
     from ..export import OutputFolder
 
     keep_compilations()
     folder, capacity = OutputFolder(output, overwrite=overwrite), Capacity()
-    for file, scene in scenes_with_progress(inputs, maps):
+    for file, scene in scenes_with_progress(inputs, **reading):
         # It only grows: a compilation costs as much as the padding of thousands of scenes.
         capacity |= Capacity.of(scene).bucket()
         with located(str(file)):

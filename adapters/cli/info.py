@@ -4,20 +4,26 @@ from collections import Counter
 
 import typer
 
-from .common import Inputs, Maps, scenes_with_progress
+from .common import Inputs, Maps, Scale, StepSeconds, Stride, scenes_with_progress
 
 _PERCENTILES = {"min": 0, "median": 50, "95%": 95, "max": 100}
 _IDS_SHOWN = 3
 
 
-def info(inputs: Inputs, maps: Maps = None) -> None:
+def info(
+    inputs: Inputs,
+    stride: Stride = None,
+    dt: StepSeconds = None,
+    scale: Scale = None,
+    maps: Maps = None,
+) -> None:
     """Count the scenes, and show their sizes and the capacity that holds them all."""
     import numpy as np
 
     from jaxfeat.scene import Capacity, unpack_text
 
     ids, sizes, dropped = [], [], Counter[str]()
-    for _, scene in scenes_with_progress(inputs, maps):
+    for _, scene in scenes_with_progress(inputs, maps=maps, stride=stride, dt=dt, scale=scale):
         ids.append(unpack_text(scene.id))
         sizes.append(Capacity.of(scene).sizes())
         dropped.update({name: int(count) for name, count in vars(scene.dropped).items()})

@@ -3,6 +3,15 @@
 from .centerline import centerline
 from .files import OutputFolder, flatten
 from .smart import smart
+from .trajectron import trajectron, trajectron_table
 from .vbd import vbd
 
-__all__ = ["OutputFolder", "centerline", "flatten", "smart", "vbd"]
+__all__ = [
+    "OutputFolder",
+    "centerline",
+    "flatten",
+    "smart",
+    "trajectron",
+    "trajectron_table",
+    "vbd",
+]

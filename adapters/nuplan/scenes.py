@@ -20,6 +20,7 @@ from jaxfeat.scene import (
     TrackArrays,
     build_scene,
 )
+from jaxfeat.scene.identifiers import with_kind
 
 from .city import ABSENT, CityMap, Layer, block_lanes, vertices
 from .routes import route_rows
@@ -181,7 +182,7 @@ def _map(city: CityMap, centre: np.ndarray, radius: float, route: list[int]) -> 
     }
     parts |= {kind: (getattr(city, n), near(getattr(city, n))) for n, kind in _AREAS.items()}
     kind = np.repeat(list(parts), [len(rows) for _, rows in parts.values()])
-    ids = _scene_ids(kind, np.concatenate([layer.id[rows] for layer, rows in parts.values()]))
+    ids = with_kind(kind, np.concatenate([layer.id[rows] for layer, rows in parts.values()]))
     geometry = np.concatenate([layer.geometry[rows] for layer, rows in parts.values()])
 
     types, limits = (
@@ -200,13 +201,8 @@ def _map(city: CityMap, centre: np.ndarray, radius: float, route: list[int]) -> 
         id=ids,
         speed_limit=limits,
         links=_links(city, own, painted, polylines),
-        route=polylines.rows(_scene_ids(PolylineKind.ROADBLOCK, city.blocks.id[route])),
+        route=polylines.rows(with_kind(PolylineKind.ROADBLOCK, city.blocks.id[route])),
     )
-
-
-def _scene_ids(kind: Any, ids: np.ndarray) -> np.ndarray:
-    """Layers number their objects apart, so the high word holds the kind. It is 0 for a lane."""
-    return np.asarray(np.where(ids == ABSENT, ABSENT, ids + (np.asarray(kind, np.int64) << 32)))
 
 
 def _links(city: CityMap, own: np.ndarray, painted: np.ndarray, polylines: Layer) -> np.ndarray:
@@ -217,11 +213,11 @@ def _links(city: CityMap, own: np.ndarray, painted: np.ndarray, polylines: Layer
         LinkKind.PREDECESSOR: lanes.links.T[::-1],
         LinkKind.LEFT_NEIGHBOUR: (ids, lanes.neighbour_ids[own, 0]),
         LinkKind.RIGHT_NEIGHBOUR: (ids, lanes.neighbour_ids[own, 1]),
-        LinkKind.LEFT_BOUNDARY: (ids, _scene_ids(PolylineKind.ROAD_LINE, painted[:, 0])),
-        LinkKind.RIGHT_BOUNDARY: (ids, _scene_ids(PolylineKind.ROAD_LINE, painted[:, 1])),
-        LinkKind.OUTLINE: (ids, _scene_ids(PolylineKind.LANE_OUTLINE, ids)),
-        LinkKind.ROADBLOCK: (ids, _scene_ids(PolylineKind.ROADBLOCK, lanes.block_id[own])),
-        LinkKind.CONTROLLED_LANE: (_scene_ids(PolylineKind.STOP_LINE, stop_line), connector),
+        LinkKind.LEFT_BOUNDARY: (ids, with_kind(PolylineKind.ROAD_LINE, painted[:, 0])),
+        LinkKind.RIGHT_BOUNDARY: (ids, with_kind(PolylineKind.ROAD_LINE, painted[:, 1])),
+        LinkKind.OUTLINE: (ids, with_kind(PolylineKind.LANE_OUTLINE, ids)),
+        LinkKind.ROADBLOCK: (ids, with_kind(PolylineKind.ROADBLOCK, lanes.block_id[own])),
+        LinkKind.CONTROLLED_LANE: (with_kind(PolylineKind.STOP_LINE, stop_line), connector),
     }
     links = np.concatenate(
         [

@@ -42,6 +42,7 @@ from .polylines import (
     sample_runs,
     segments,
 )
+from .raster import pack_pixels, patch
 from .routing import PathTree, shortest_paths, trace_path
 from .tracks import Track, derivative, fill_gaps, resample_track, unwrap_angles
 
@@ -73,6 +74,8 @@ __all__ = [
     "nearest_relations",
     "next_valid",
     "norm",
+    "pack_pixels",
+    "patch",
     "polyline_length",
     "pose_from_frame",
     "pose_to_frame",

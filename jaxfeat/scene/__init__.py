@@ -17,7 +17,7 @@ from .cropping import crop
 from .frames import to_local, to_world
 from .identifiers import unpack_ids, unpack_text
 from .inputs import LightArrays, MapArrays, TrackArrays
-from .scene import Agents, Dropped, Lights, Links, Points, Polylines, Route, Scene
+from .scene import Agents, Dropped, Lights, Links, Points, Polylines, Route, Scene, Window
 
 __all__ = [
     "DEFAULT_SIZES",
@@ -41,6 +41,7 @@ __all__ = [
     "Scene",
     "StopLineType",
     "TrackArrays",
+    "Window",
     "build_scene",
     "crop",
     "pad",

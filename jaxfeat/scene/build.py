@@ -10,6 +10,7 @@ from .inputs import LightArrays, MapArrays, TrackArrays
 from .scene import (
     ID_BYTES,
     NAME_BYTES,
+    UNLIMITED,
     Agents,
     Dropped,
     Lights,
@@ -18,6 +19,7 @@ from .scene import (
     Polylines,
     Route,
     Scene,
+    Window,
 )
 
 DEFAULT_SIZES = (
@@ -100,6 +102,7 @@ def build_scene(
         lights=light_table,
         route=Route(np.ones(len(route), bool), route),
         dropped=Dropped(**{axis: np.array(n, np.int32) for axis, n in dropped.items()}),
+        window=Window(*(np.array(n, np.int32) for n in (0, 0, UNLIMITED, UNLIMITED))),
     )
 
 

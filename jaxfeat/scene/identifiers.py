@@ -31,6 +31,15 @@ def unpack_ids(words: UInt32[Array, "*ids 2"]) -> Int64[np.ndarray, "*ids"]:
     return np.ascontiguousarray(words, "<u4").view("<i8")[..., 0]
 
 
+def with_kind(kind: ArrayLike, ids: ArrayLike) -> Int64[np.ndarray, "*ids"]:
+    """Polyline ids for a source that numbers each kind apart: the high word is the kind.
+
+    A lane's id stays as it is, and so does a negative one, which stands for none.
+    """
+    numbers = np.asarray(ids, np.int64)
+    return np.where(numbers < 0, numbers, numbers + (np.asarray(kind, np.int64) << 32))
+
+
 def pack_text(text: str | Sequence[str], width: int) -> UInt8[np.ndarray, "*texts width"]:
     """UTF-8, padded with zeros to `width` bytes."""
     texts = [text] if isinstance(text, str) else text

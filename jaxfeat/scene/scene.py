@@ -13,6 +13,7 @@ from ..ops.tracing import Array
 
 ID_BYTES = 128
 NAME_BYTES = 40
+UNLIMITED = 2**30
 
 
 class Table(struct.PyTreeNode):
@@ -129,6 +130,18 @@ class Dropped(struct.PyTreeNode):
     """Agent states masked for a negative size, and second reports of a light within one step."""
 
 
+class Window(struct.PyTreeNode):
+    """Where a scene lies in a longer recording. A whole recording owns all its steps."""
+
+    first_step: Int[Array, ""]
+    """The recording's step that is this scene's step 0."""
+    owned_from: Int[Array, ""]
+    owned_until: Int[Array, ""]
+    """The steps from `owned_from` up to but not including this belong to no other window."""
+    margin: Int[Array, ""]
+    """How many steps on each side of those are complete; `UNLIMITED` for a whole recording."""
+
+
 class Scene(struct.PyTreeNode):
     """One recording, or with a leading axis on every leaf, a batch. Every leaf is an array."""
 
@@ -154,6 +167,7 @@ class Scene(struct.PyTreeNode):
     lights: Lights
     route: Route
     dropped: Dropped
+    window: Window
 
     def tables(self) -> dict[str, Table]:
         """The tables by field name, which is also their name in `Capacity`."""

@@ -1,5 +1,6 @@
 """What every feature function promises."""
 
+import dataclasses
 import functools
 
 import jax
@@ -12,10 +13,15 @@ from jaxfeat.adapters import town
 from tests.support.checks import assert_finite, assert_same, assert_transforms_agree, gradient_of
 from tests.support.scenes import CAPACITY, padded_scene, random_scene, seeds, with_junk
 
+ANY_TYPE = dataclasses.replace(jf.NUSCENES.types[0], agent_types=tuple(jf.AgentType), radii=(60.0,))
+EVERYONE = jf.TrajectronConfig(types=(ANY_TYPE,), robot_type="VEHICLE")
 FEATURES = {
     "smart": jf.smart_features,
     "vbd": functools.partial(jf.vbd_features, num_agents=4, num_polylines=6, nearest_points=9),
     "centerline": lambda scene: jf.centerline_features(scene, 0, samples=9),
+    "trajectron": lambda scene: jf.trajectron_features(
+        scene, 3, 0, config=EVERYONE, max_neighbours=3, rotation=0.5
+    ),
 }
 features = pytest.mark.parametrize("function", FEATURES.values(), ids=FEATURES)
 gradient = functools.cache(gradient_of)
