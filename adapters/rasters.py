@@ -72,7 +72,7 @@ def draw_map(
                 pen.polygon(points, fill=255)
             else:
                 metres = 2 * HALF_LANE_WIDTH if kind[row] == PolylineKind.LANE else _LINE_METRES
-                width = max(round((lines.width[row] or metres) * pixels_per_metre), 1)
+                width = max(round((float(lines.width[row]) or metres) * pixels_per_metre), 1)
                 pen.line(points, fill=255, width=width, joint="curve")
         return np.asarray(image)
 

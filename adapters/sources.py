@@ -32,7 +32,7 @@ def read(
     `maps` is for nuPlan logs, `stride` for tables and Argoverse scenarios, and the rest for tables.
     For a reader's other settings, call that reader.
     """
-    settings = {
+    settings: dict[str, dict[str, object]] = {
         "nuplan": {"maps": maps},
         "argoverse": {"stride": stride},
         "tracks": {"stride": stride, "dt": dt, "scale": scale, "margin": margin},

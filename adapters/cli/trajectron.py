@@ -89,10 +89,8 @@ def _table(
 
     steps, agents = jf.trajectron_samples(scene, config=config, node_type=name)
     padded = np.pad([steps, agents], ((0, 0), (0, -len(steps) % _CHUNK if len(steps) else _CHUNK)))
-    on_device, run = jax.device_put((scene, raster)), _compiled(config, name, cap)
-    chunks = [
-        run(*on_device, *chunk) for chunk in np.split(padded, padded.shape[1] // _CHUNK, axis=1)
-    ]
+    inputs, run = (scene, jax.device_put(raster)), _compiled(config, name, cap)
+    chunks = [run(*inputs, *chunk) for chunk in np.split(padded, padded.shape[1] // _CHUNK, axis=1)]
     features = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(steps)], *chunks)
     return export.trajectron_table(scene, steps, agents, features, config=config, node_type=name)
 

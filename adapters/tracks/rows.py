@@ -120,7 +120,7 @@ class _Cells:
         return " and ".join(f"{index.name or 'row'} {index[row]}" for row in rows)
 
     def _column(self, name: str) -> "pd.Series[Any]":
-        return self._cells.iloc[:, np.ravel(self._layout.columns[name])[0]]
+        return self._cells.iloc[:, int(np.ravel(self._layout.columns[name])[0])]
 
     def _refuse(self, name: str, values: "pd.Series[Any]", bad: np.ndarray, needed: str) -> None:
         if bad.any():
@@ -172,4 +172,4 @@ class _Cells:
         text = values.iloc[firsts].astype(str).str.strip().str.lower()
         wordless = np.isin(np.arange(len(values)), firsts[~text.str.contains("[a-z]", na=False)])
         self._refuse("type", values, wordless, "a word such as pedestrian or vehicle")
-        return text.to_numpy(str)
+        return np.array(text, str)

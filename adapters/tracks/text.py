@@ -127,13 +127,13 @@ def _find_start(lines: dict[int, str], separator: str | None) -> tuple[int, list
 
 def _lies_on_its_side(cells: pd.DataFrame) -> bool:
     """Four lines could also be four rows. On its side, the first two hold whole numbers only."""
-    top = cells.iloc[:2].stack()
+    top = cells.iloc[:2].to_numpy().ravel()
     return cells.shape[1] > 20 or bool((pd.to_numeric(top, errors="coerce") % 1 == 0).all())
 
 
 def _transposed(cells: pd.DataFrame) -> tuple[pd.DataFrame, Layout]:
     places = pd.RangeIndex(1, cells.shape[1] + 1, name="column")
     turned = pd.DataFrame(cells.to_numpy().T, places)
-    coordinates = pd.to_numeric(turned.iloc[:, 2:].stack(), errors="coerce")
-    fractions = np.abs(coordinates).max() < 1.5
+    coordinates = pd.to_numeric(turned.iloc[:, 2:].to_numpy().ravel(), errors="coerce")
+    fractions = not (np.abs(coordinates) > 1.5).any()
     return turned, layouts.IMAGE_FRACTIONS if fractions else layouts.PLAIN

@@ -8,7 +8,7 @@ from jaxfeat.scene import Scene, TrackArrays, Window, build_scene
 
 from .rows import Rows
 
-_MOST_OWNED_STEPS = 256
+_MOST_OWNED_STEPS = 192
 _USUAL_CURRENT_STEP = 10
 
 

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Bool, Float
 
+from .geometry import kept_cos_sin
 from .tracing import Array, compiled
 
 
@@ -34,7 +35,4 @@ def boxes_overlap(
 
 def _columns(boxes: Array) -> tuple[jax.Array, ...]:
     x, y, heading, length, width = jnp.unstack(jnp.asarray(boxes), axis=1)
-    # XLA would compute a sine again for every pair, but it keeps the result of a division.
-    cos, sin = jnp.cos(heading), jnp.sin(heading)
-    one = jnp.sqrt(cos * cos + sin * sin)
-    return x, y, cos / one, sin / one, length, width
+    return x, y, *kept_cos_sin(heading), length, width

@@ -142,6 +142,13 @@ def seen_from(frame: Array, x: Array, y: Array) -> tuple[jax.Array, jax.Array]:
     return _turned(x - frame[..., 0], y - frame[..., 1], -frame[..., 2])
 
 
+def kept_cos_sin(angle: Scalar) -> tuple[jax.Array, jax.Array]:
+    """For an angle that many elements use. XLA computes a sine again for each, but not a ratio."""
+    cos, sin = jnp.cos(angle), jnp.sin(angle)
+    one = jnp.sqrt(cos * cos + sin * sin)
+    return cos / one, sin / one
+
+
 def _turned(x: Array, y: Array, angle: Scalar) -> tuple[jax.Array, jax.Array]:
     cos, sin = jnp.cos(angle), jnp.sin(angle)
     return cos * x - sin * y, sin * x + cos * y

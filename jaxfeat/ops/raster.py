@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, UInt8, UInt32
 
+from .geometry import kept_cos_sin
 from .tracing import Array, Scalar, compiled
 
 
@@ -38,18 +39,22 @@ def patch(
     right, back, left, front = size
     ahead = (jnp.arange(-back, front, dtype=centre.dtype) + 0.5)[:, None]
     aside = (jnp.arange(-right, left, dtype=centre.dtype) + 0.5)[None]
-    cos, sin, (words, rows, columns) = jnp.cos(heading), jnp.sin(heading), pixels.shape
+    (cos, sin), (_, rows, columns) = kept_cos_sin(heading), pixels.shape
     x = jnp.clip(centre[0] + 1 + ahead * cos - aside * sin, 0, rows - 1)
     y = jnp.clip(centre[1] + 1 + ahead * sin + aside * cos, 0, columns - 1)
     row, column = jnp.minimum(jnp.floor(x), rows - 2), jnp.minimum(jnp.floor(y), columns - 2)
-    first = row.astype(jnp.int32) * columns + column.astype(jnp.int32)
+    at = row.astype(jnp.int32), column.astype(jnp.int32)
     down, across = (x - row)[None], (y - column)[None]
 
-    def corner(offset: int) -> jax.Array:
-        packed = jnp.take(pixels.reshape(words, -1), first + offset, axis=1, mode="clip")
-        packed = packed if words == 1 else jnp.repeat(packed, 4, axis=0)[:channels]
-        shifts = (jnp.arange(channels, dtype=jnp.uint32) % 4 * 8)[:, None, None]
-        return ((packed >> shifts) & 255).astype(jnp.int32).astype(centre.dtype)
+    def layers(word: jax.Array, count: int) -> jax.Array:
+        shifts = 8 * jnp.arange(count, dtype=jnp.uint32)[:, None, None]
 
-    near, far = (corner(n) + across * (corner(n + 1) - corner(n)) for n in (0, columns))
-    return (near + down * (far - near)) * (1 / 255)
+        def corner(i: int, j: int) -> jax.Array:
+            packed = word[i:, j:].at[at].get(mode="clip", wrap_negative_indices=False)
+            return ((packed[None] >> shifts) & 255).astype(jnp.int32).astype(centre.dtype)
+
+        near, far = (corner(i, 0) + across * (corner(i, 1) - corner(i, 0)) for i in (0, 1))
+        return (near + down * (far - near)) * (1 / 255)
+
+    words = enumerate(jnp.unstack(jnp.asarray(pixels)))
+    return jnp.concatenate([layers(word, min(channels - 4 * n, 4)) for n, word in words])

@@ -20,7 +20,7 @@ FEATURES = {
     "vbd": functools.partial(jf.vbd_features, num_agents=4, num_polylines=6, nearest_points=9),
     "centerline": lambda scene: jf.centerline_features(scene, 0, samples=9),
     "trajectron": lambda scene: jf.trajectron_features(
-        scene, 3, 0, config=EVERYONE, max_neighbours=3, rotation=0.5
+        scene.replace(dt=np.float32(1)), 3, 0, config=EVERYONE, max_neighbours=3, rotation=0.5
     ),
 }
 features = pytest.mark.parametrize("function", FEATURES.values(), ids=FEATURES)

@@ -91,14 +91,18 @@ def sample(scene, step, row, config, rotation):
         "neighbours": {kind.name: {} for kind in config.types},
     }
     for n in rows:
-        if n != row and (kind := type_of(scene, n, config)):
-            if (scale := edge_scale(past[row], past[n], step, radii[kind], config)) > 0.01:
-                seen = [t in past[n] for t in history]
-                result["neighbours"][kind.name][n] = (
-                    scale,
-                    scaled(past[n], history, kind, now, radii[kind]),
-                    seen,
-                )
+        kind = type_of(scene, n, config)
+        if (
+            n != row
+            and kind
+            and (scale := edge_scale(past[row], past[n], step, radii[kind], config)) > 0.01
+        ):
+            seen = [t in past[n] for t in history]
+            result["neighbours"][kind.name][n] = (
+                scale,
+                scaled(past[n], history, kind, now, radii[kind]),
+                seen,
+            )
         if (
             scene.agents.is_ego[n]
             and (kind := type_of(scene, n, config))

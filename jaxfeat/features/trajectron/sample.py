@@ -104,7 +104,7 @@ class _Timeline:
         widths = ((0, int(len(agents.exists) == 0)), (self._room, self._room))
         self.seen = jnp.pad(long_runs(observed(agents), config.min_track_steps), widths)
         position, heading = (
-            jnp.pad(agents.position, (*widths, (0, 0))),
+            [jnp.pad(agents.position[..., axis], widths) for axis in (0, 1)],
             jnp.pad(agents.heading, widths),
         )
         self.columns, self._step = derived(position, heading, self.seen, scene.dt), step

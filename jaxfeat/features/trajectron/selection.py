@@ -1,5 +1,7 @@
 """Which samples a scene has."""
 
+import functools
+import operator
 from typing import Any, TypeVar
 
 import jax
@@ -30,14 +32,13 @@ def trajectron_samples(
     """
     require_single(scene)
     check_margin(scene, config)
-    agents, window = jax.device_get((scene.agents, scene.window))
+    agents, window = scene.agents, scene.window
     wanted = of_type(agents, config.node_type(node_type))
-    wanted &= ~agents.is_ego if config.robot_type else True
-    rows = np.flatnonzero(wanted)
-    seen = long_runs(agents.valid[rows], config.min_track_steps)
+    rows = np.flatnonzero(wanted & ~agents.is_ego if config.robot_type else wanted)
+    seen = long_runs(np.asarray(agents.valid)[rows], config.min_track_steps)
     future = config.future if config.min_future is None else config.min_future
     step, number = np.nonzero(throughout(seen, config.min_history, future).T)
-    owned = (step >= window.owned_from) & (step < window.owned_until)
+    owned = (step >= int(window.owned_from)) & (step < int(window.owned_until))
     return step[owned].astype(np.int32), rows[number[owned]].astype(np.int32)
 
 
@@ -60,19 +61,22 @@ def of_type(agents: Any, node_type: NodeType) -> Any:
 
 def throughout(flags: _Flags, before: int, after: int) -> _Flags:
     """Where each row is true from `before` steps earlier to `after` steps later."""
-    steps, padded = (
-        flags.shape[1],
-        flags.__array_namespace__().pad(flags, ((0, 0), (before, after))),
-    )
-    for first in range(before + after + 1):
-        flags = flags & padded[:, first : first + steps]
-    return flags
+    spans, covered = _with_room(flags, before, after), 1
+    while covered <= before + after:
+        further = min(covered, before + after + 1 - covered)
+        spans, covered = spans[:, :-further] & spans[:, further:], covered + further
+    return spans
 
 
 def long_runs(flags: _Flags, shortest: int) -> _Flags:
     """`flags` without its runs of under `shortest` steps."""
-    starts = throughout(flags, 0, shortest - 1)
-    steps, padded = flags.shape[1], flags.__array_namespace__().pad(starts, ((0, 0), (shortest, 0)))
-    for first in range(1, shortest):
-        starts = starts | padded[:, first : first + steps]
-    return starts
+    starts = _with_room(throughout(flags, 0, shortest - 1), shortest - 1, 0)
+    covering = (starts[:, first : first + flags.shape[1]] for first in range(shortest))
+    return functools.reduce(operator.or_, covering)
+
+
+def _with_room(flags: _Flags, before: int, after: int) -> _Flags:
+    arrays = flags.__array_namespace__()
+    front, back = (arrays.zeros((len(flags), steps), bool) for steps in (before, after))
+    joined: _Flags = arrays.concat([front, flags, back], axis=1)
+    return joined

@@ -19,7 +19,9 @@ from .config import (
 _SLOWEST_WITH_DIRECTION = 1.0
 
 
-def derived(position: Array, heading: Array, seen: jax.Array, dt: Array) -> dict[str, jax.Array]:
+def derived(
+    position: list[jax.Array], heading: Array, seen: jax.Array, dt: Array
+) -> dict[str, jax.Array]:
     """Each column for [agents, steps], zero where not seen. A gap starts a track afresh."""
     follows = seen & _shifted(seen, 1)
 
@@ -29,7 +31,7 @@ def derived(position: Array, heading: Array, seen: jax.Array, dt: Array) -> dict
         change = ops.masked(ops.wrap_angle(change) if angular else change, follows) / dt
         return jnp.where(follows, change, ops.masked(_shifted(change, -1), seen))
 
-    place = [ops.masked(position[..., axis], seen) for axis in (0, 1)]
+    place = [ops.masked(each, seen) for each in position]
     velocity, heading = [rate(each) for each in place], ops.wrap_angle(ops.masked(heading, seen))
     acceleration = [ops.masked(each - _shifted(each, 1), follows) / dt for each in velocity]
     speed, effort = (ops.norm(jnp.stack(each, axis=-1)) for each in (velocity, acceleration))

@@ -181,7 +181,7 @@ def test_memory_follows_the_rows():
     scenes = list(tracks.from_dataframe(table))
     assert max(len(scene.agents.exists) for scene in scenes) <= 128
     assert len({int(scene.num_steps) for scene in scenes}) == 1
-    assert sum(scene.agents.valid.size for scene in scenes) < 20 * len(table)
+    assert sum(scene.num_steps for scene in scenes) < 3 * table["frame"].nunique()
     owned = (s.agents.valid[:, s.window.owned_from : s.window.owned_until].sum() for s in scenes)
     assert sum(owned) == len(table)
 
