@@ -9,11 +9,15 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A hidden file or folder to make, which takes the place of `path` if the block succeeds."""
+    """A hidden file or folder to make, which takes the place of `path` if the block succeeds.
+
+    A block that leaves none changes nothing.
+    """
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield draft
-        draft.replace(path)
+        if draft.exists():
+            draft.replace(path)
     except OSError as error:
         if error.filename in (None, str(draft)):
             error.filename, error.filename2 = str(path), None

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from . import tfrecord
 
+STORE_MANIFEST = "store.json"
+
 _ARGOVERSE_MAP = "log_map_archive_"
 _BY_SUFFIX = {
+    ".arrow": "store",
     ".json": "gpudrive",
     ".parquet": "argoverse",
     **dict.fromkeys((".txt", ".csv", ".tsv", ".ndjson"), "tracks"),
@@ -39,6 +42,7 @@ def _is_table(path: Path) -> bool:
 
 _READERS: dict[str, Callable[[Path], bool]] = {
     "nuplan": lambda path: path.suffix.lower() == ".db",
+    "store": lambda path: path.suffix == ".arrow" and path.parent.name == "shards",
     "argoverse": lambda path: path.match("scenario_*.parquet"),
     "gpudrive": _is_gpudrive_scene,
     "womd": tfrecord.recognises,
@@ -63,3 +67,16 @@ def main_file(path: Path) -> Path:
     """The file that stands for an input of several: an Argoverse map's scenario."""
     scenario = path.with_name(f"scenario_{path.stem.removeprefix(_ARGOVERSE_MAP)}.parquet")
     return scenario if path.name.startswith(_ARGOVERSE_MAP) and scenario.exists() else path
+
+
+def companions(path: PurePath) -> list[PurePath]:
+    """The other files that are read with this one."""
+    name = f"{_ARGOVERSE_MAP}{path.stem.removeprefix('scenario_')}.json"
+    return [path.with_name(name)] if path.match("scenario_*.parquet") else []
+
+
+def known_by_name(path: PurePath) -> bool:
+    """Whether a file that is too far away to look into seems to be an input."""
+    if path.name.lower().startswith((".", "readme", "license", _ARGOVERSE_MAP)):
+        return False
+    return "tfrecord" in path.name.lower() or path.suffix.lower() in (*_BY_SUFFIX, ".db")

@@ -23,6 +23,21 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 def records(path: str | os.PathLike[str]) -> Iterator[bytes]:
     """The payloads of a plain or gzipped file, one at a time, with both checksums verified."""
+    for index, checked in enumerate(checked_records(path)):
+        with located(place(path, index)):
+            payload = required(*checked)
+        yield payload
+
+
+def required(payload: bytes, intact: bool) -> bytes:
+    """The payload, if it is intact."""
+    if not intact:
+        raise DataError("the data fails its CRC, so the file is damaged; download it again")
+    return payload
+
+
+def checked_records(path: str | os.PathLike[str]) -> Iterator[tuple[bytes, bool]]:
+    """Each payload, and whether it passes its checksum. Damage that hides the next one raises."""
     with Path(path).open("rb") as file:
         start = file.peek(_HEADER.size)[: _HEADER.size]
         # A plain file can begin with gzip's two bytes by chance; its checksum settles that.
@@ -39,6 +54,28 @@ def records(path: str | os.PathLike[str]) -> Iterator[bytes]:
             yield payload
 
 
+def framed(payload: bytes) -> bytes:
+    """A file of one record."""
+    length = len(payload).to_bytes(8, "little")
+    return length + _checksum(length) + payload + _checksum(payload)
+
+
+def offsets(path: Path) -> list[int] | None:
+    """Where the records of a file that has been read start; None if it is gzipped."""
+    starts = [0]
+    with path.open("rb") as file:
+        while _is_header(header := file.read(_HEADER.size)) and header:
+            starts.append(file.seek(_HEADER.unpack(header)[0] + _CHECKSUM.size, os.SEEK_CUR))
+    return starts[:-1] or None
+
+
+def record_at(path: Path, offset: int) -> bytes:
+    """The payload of the record that starts there."""
+    with path.open("rb") as file, located(f"{path}, byte {offset:,}"):
+        file.seek(offset)
+        return required(*_next_payload(file, first=False) or (b"", False))
+
+
 def place(path: str | os.PathLike[str], index: int) -> str:
     """How errors name a record."""
     return f"{path}, record {index}"
@@ -53,7 +90,7 @@ def recognises(path: Path) -> bool:
     return _is_header(start) or start.startswith(_GZIP_MAGIC)
 
 
-def _next_payload(stream: BufferedIOBase, first: bool) -> bytes | None:
+def _next_payload(stream: BufferedIOBase, first: bool) -> tuple[bytes, bool] | None:
     header = stream.read(_HEADER.size)
     if not header:
         if first:
@@ -71,9 +108,7 @@ def _next_payload(stream: BufferedIOBase, first: bool) -> bytes | None:
     if len(checksum) < _CHECKSUM.size:
         missing = length + _CHECKSUM.size - len(payload) - len(checksum)
         raise DataError(f"the file is truncated, {missing:,} bytes short; download it again")
-    if checksum != _checksum(payload):
-        raise DataError("the data fails its CRC, so the file is damaged; download it again")
-    return payload
+    return payload, checksum == _checksum(payload)
 
 
 def _is_header(header: bytes) -> bool:

@@ -22,3 +22,11 @@ def located(place: str) -> Iterator[None]:
     except DataError as error:
         error.args = (f"{place}: {error}",)
         raise
+
+
+def describe(error: Exception) -> str:
+    """An error in one line."""
+    message = str(error)
+    if isinstance(error, OSError) and error.filename:
+        message = f"{error.filename}: {error.strerror}"
+    return " ".join(message.splitlines())

@@ -4,9 +4,9 @@ import sys
 
 import typer
 
-from jaxfeat.errors import DataError
+from jaxfeat.errors import DataError, describe
 
-from . import centerlines, demo, evaluate, features, info, trajectron
+from . import centerlines, convert, demo, evaluate, features, info, smart_dataset
 
 app = typer.Typer(
     help="Driving datasets to model inputs.",
@@ -19,7 +19,8 @@ app.command()(demo.demo)
 app.command()(info.info)
 app.command()(centerlines.centerlines)
 app.command()(evaluate.evaluate)
-features.app.command()(trajectron.trajectron)
+app.command()(convert.convert)
+app.command()(smart_dataset.smart_dataset)
 app.add_typer(features.app, name="features")
 
 
@@ -28,7 +29,4 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="jaxfeat")
     except (DataError, OSError) as error:
-        message = str(error)
-        if isinstance(error, OSError) and error.filename:
-            message = f"{error.filename}: {error.strerror}"
-        sys.exit(f"jaxfeat: error: {' '.join(message.splitlines())}")
+        sys.exit(f"jaxfeat: error: {describe(error)}")

@@ -8,7 +8,8 @@ import typer
 
 from jaxfeat.errors import DataError, located
 
-from .common import Samples, Spacing, keep_compilations
+from ..compilation import keep_compilations
+from .common import Samples, Spacing
 
 
 def centerlines(

@@ -1,16 +1,18 @@
-"""What the commands share: arguments, reading with a progress bar, and the compilation cache."""
+"""What the commands share: options, and reporting."""
 
 import math
-from collections.abc import Iterator
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..sources import find_inputs, read
+from jaxfeat.errors import DataError
+
+from ..sources import Source, find_inputs
 
 if TYPE_CHECKING:
-    from jaxfeat.scene import Scene
+    from ..jobs import Report, Where
 
 Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT...", help="Dataset files, folders or glob patterns.")
@@ -36,7 +38,18 @@ Samples = Annotated[int, typer.Option(min=1, help="Poses on each centerline.")]
 Spacing = Annotated[float, typer.Option(callback=_positive, help="Metres between them.")]
 
 
-def input_files(patterns: list[str]) -> list[Path]:
+Workers = Annotated[int | None, typer.Option(min=1, help="Processes; by default one a core.")]
+Shard = Annotated[
+    str, typer.Option(metavar="I/N", help="Do every N-th input from the I-th, counted from 0.")
+]
+Ray = Annotated[bool, typer.Option("--ray", help="Run on the Ray cluster that has been started.")]
+RayAddress = Annotated[str | None, typer.Option(help="Run on the Ray cluster at this address.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace other runs' files where they differ.")
+]
+
+
+def input_files(patterns: list[str]) -> list[Source]:
     """The files that the arguments name. Says which files in folders were passed over."""
     skipped: list[Path] = []
     files = find_inputs(patterns, skipped.append)
@@ -46,25 +59,26 @@ def input_files(patterns: list[str]) -> list[Path]:
     return files
 
 
-def scenes_with_progress(patterns: list[str], **reading: Any) -> Iterator[tuple[Path, "Scene"]]:
-    """Every scene with its file. On a terminal, a bar counts files and scenes."""
-    from tqdm import tqdm
+def where(workers: int | None, shard: str, ray: bool, ray_address: str | None) -> "Where":
+    """The options that say where a job runs."""
+    from ..jobs import Where
 
-    count = 0
-    with tqdm(input_files(patterns), unit="file", disable=None, leave=False, miniters=0) as bar:
-        for file in bar:
-            for scene in read(file, **reading):
-                yield file, scene
-                count += 1
-                bar.set_postfix_str(f"{count:,} scenes", refresh=False)
-                bar.update(0)
+    if not (parts := re.fullmatch(r"(\d+)/(\d+)", shard)):
+        raise DataError(f"--shard is {shard!r}, but must be like 0/8")
+    address = ray_address or ("auto" if ray else None)
+    return Where(workers=workers, shard=(int(parts[1]), int(parts[2])), ray=address)
 
 
-def keep_compilations() -> None:
-    """Keep compiled programs in the user's cache folder, unless JAX has been given another."""
-    import jax
-    import platformdirs
-
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jaxfeat"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+def conclude(report: "Report", output: Path) -> None:
+    """Say what a job did, and raise if any of it failed."""
+    skipped = f"; {report.inputs_skipped:,} inputs were done already" * bool(report.inputs_skipped)
+    if report.scenes or not report.failures:
+        typer.echo(
+            f"Wrote {report.scenes:,} scene{'s' * (report.scenes != 1)} to {output}{skipped}"
+        )
+    for note in report.notes:
+        typer.echo(note)
+    if report.failures:
+        count = len(report.failures)
+        listed = f"{count:,} failure{'s' * (count != 1)} listed in {report.failures_file}"
+        raise DataError(f"{report.failures[0]} ({listed})")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .common import keep_compilations
+from ..compilation import keep_compilations
 
 _TIMED_SECONDS = 0.5
 _SHOWN = {

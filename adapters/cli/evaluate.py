@@ -7,7 +7,8 @@ import typer
 
 from jaxfeat.errors import DataError, located
 
-from .common import Inputs, Maps, input_files, keep_compilations
+from ..compilation import keep_compilations
+from .common import Inputs, Maps, input_files
 
 
 def evaluate(

@@ -1,150 +1,147 @@
 """`jaxfeat features KIND`: one file of a model's inputs for each scene."""
 
-import zipfile
-from collections.abc import Callable, Mapping
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from jaxfeat.errors import DataError, located
-
-from .common import (
-    Inputs,
-    Maps,
-    Samples,
-    Scale,
-    Spacing,
-    StepSeconds,
-    Stride,
-    keep_compilations,
-    scenes_with_progress,
-)
-
-if TYPE_CHECKING:
-    from jaxfeat.scene import Scene
+from . import common
+from .common import Samples, Spacing
 
 app = typer.Typer(help="Write a model's inputs, one <scene id>.npz a scene.", no_args_is_help=True)
 
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")]
-Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace an earlier run's files where they differ.")
+PresentOnly = Annotated[
+    bool, typer.Option("--present-only", help="Keep only agents present at the current step.")
 ]
 
 
-@app.command()
+class Format(StrEnum):
+    """How a scene's features are saved."""
+
+    NPZ = "npz"
+    PICKLE = "pickle"
+
+
+def _run(
+    kind: str,
+    settings: Callable[[], dict[str, Any]],
+    inputs: common.Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")],
+    format: Annotated[Format, typer.Option(help="A pickle loads as torch tensors.")] = Format.NPZ,
+    overwrite: common.Overwrite = False,
+    stride: common.Stride = None,
+    dt: common.StepSeconds = None,
+    scale: common.Scale = None,
+    maps: common.Maps = None,
+    workers: common.Workers = None,
+    shard: common.Shard = "0/1",
+    ray: common.Ray = False,
+    ray_address: common.RayAddress = None,
+) -> None:
+    sources, where = common.input_files(inputs), common.where(workers, shard, ray, ray_address)
+
+    from ..jobs import models
+    from ..jobs.feature_files import FeatureJob, write_features
+
+    chosen = settings()
+    reading = {"maps": maps and maps.absolute(), "stride": stride, "dt": dt, "scale": scale}
+    reading["margin"] = chosen.pop("margin", None)
+    features = functools.partial(getattr(models, kind), **chosen)
+    job = FeatureJob(kind=kind, features=features, reading=reading, pickled=format == Format.PICKLE)
+    common.conclude(write_features(job, sources, output, where, overwrite), output)
+
+
+def _command(own_options: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
+    """Register a kind, with the options of `_run` beside its own.
+
+    It returns the settings for the function of its name in `jobs.models`.
+    """
+    own = inspect.signature(own_options).parameters
+    shared = list(inspect.signature(_run).parameters.values())[2:]
+
+    def command(**given: Any) -> None:
+        settings = functools.partial(own_options, **{name: given.pop(name) for name in own})
+        _run(own_options.__name__, settings, **given)
+
+    parameters = [*shared[:2], *own.values(), *shared[2:]]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    app.command(own_options.__name__, help=own_options.__doc__)(command)
+    return own_options
+
+
+@_command
 def smart(
-    inputs: Inputs,
-    output: Output,
-    present_only: Annotated[
-        bool, typer.Option("--present-only", help="Keep only agents present at the current step.")
-    ] = False,
+    present_only: PresentOnly = False,
     min_span: Annotated[
         int, typer.Option(min=1, help="Also keep agents that span this many steps.")
     ] = 15,
-    stride: Stride = None,
-    dt: StepSeconds = None,
-    scale: Scale = None,
-    maps: Maps = None,
-    overwrite: Overwrite = False,
-) -> None:
+) -> dict[str, Any]:
     """SMART: gap-filled tracks, and the map as polygons and points."""
-    from jaxfeat.features import smart_features
-
-    from .. import export
-
-    def convert(scene: "Scene") -> Mapping[Any, Any]:
-        features = smart_features(scene, present_only=present_only, min_span=min_span)
-        return export.smart(scene, features)
-
-    write_all(inputs, output, overwrite, convert, maps=maps, stride=stride, dt=dt, scale=scale)
+    return {"present_only": present_only, "min_span": min_span}
 
 
-@app.command()
+@_command
 def vbd(
-    inputs: Inputs,
-    output: Output,
     agents: Annotated[int, typer.Option(min=1, help="How many, nearest to the ego first.")] = 32,
     anchors: Annotated[
         Path | None,
         typer.Option(metavar="NPZ", help="Tables named vehicle, pedestrian and cyclist."),
     ] = None,
-    stride: Stride = None,
-    dt: StepSeconds = None,
-    scale: Scale = None,
-    maps: Maps = None,
-    overwrite: Overwrite = False,
-) -> None:
+) -> dict[str, Any]:
     """VBD: nearby agents, polylines, lights and their relations."""
-    from jaxfeat.features import vbd_features
+    from ..jobs.models import load_anchors
 
-    from .. import export
-
-    tables = _load_anchors(anchors) if anchors else None
-
-    def convert(scene: "Scene") -> Mapping[Any, Any]:
-        return export.vbd(scene, vbd_features(scene, num_agents=agents, anchors=tables))
-
-    write_all(inputs, output, overwrite, convert, maps=maps, stride=stride, dt=dt, scale=scale)
+    return {"num_agents": agents, "anchors": anchors and load_anchors(anchors)}
 
 
-@app.command()
-def centerline(
-    inputs: Inputs,
-    output: Output,
-    samples: Samples = 120,
-    spacing: Spacing = 1.0,
-    stride: Stride = None,
-    dt: StepSeconds = None,
-    scale: Scale = None,
-    maps: Maps = None,
-    overwrite: Overwrite = False,
-) -> None:
+@_command
+def centerline(samples: Samples = 120, spacing: Spacing = 1.0) -> dict[str, Any]:
     """PDM: the ego's route centerline. Without a route it follows the logged future, a label."""
-    from jaxfeat.features import centerline_features
-
-    from .. import export
-
-    def convert(scene: "Scene") -> Mapping[Any, Any]:
-        return export.centerline(
-            scene, centerline_features(scene, samples=samples, spacing=spacing)
-        )
-
-    write_all(inputs, output, overwrite, convert, maps=maps, stride=stride, dt=dt, scale=scale)
+    return {"samples": samples, "spacing": spacing}
 
 
-def _load_anchors(path: Path) -> dict[str, Any]:
-    import numpy as np
+@_command
+def trajectron(
+    config: Annotated[
+        str, typer.Option(help="eth_ucy, nuscenes, or a Trajectron++ config.json.")
+    ] = "eth_ucy",
+    node_type: Annotated[
+        str | None, typer.Option(help="Whose samples; by default the first predicted type's.")
+    ] = None,
+    min_history: Annotated[int | None, typer.Option(min=0, help="Steps needed before.")] = None,
+    min_future: Annotated[int | None, typer.Option(min=0, help="Steps needed after.")] = None,
+    max_neighbours: Annotated[
+        int | None, typer.Option(min=1, help="Keep the nearest of each type; by default all.")
+    ] = None,
+    patches: Annotated[
+        bool, typer.Option("--patches", help="Cut patches of each scene's map.")
+    ] = False,
+    raster: Annotated[
+        Path | None, typer.Option(metavar="PNG", help="Cut patches of this image instead.")
+    ] = None,
+) -> dict[str, Any]:
+    """Trajectron++: each agent's history, future and neighbours at each step."""
+    import jaxfeat as jf
 
-    from jaxfeat.features.vbd import ANCHOR_TYPES, check_anchors
+    from .. import rasters, tracks
+    from ..tracks.reader import MARGIN
 
-    with located(str(path)):
-        try:
-            with np.load(path) as file:
-                tables = {name: file[name].astype(np.float32) for name in ANCHOR_TYPES}
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
-            raise DataError(f"it is not an .npz file with the arrays {ANCHOR_TYPES}") from None
-        check_anchors(tables)
-    return tables
-
-
-def write_all(
-    inputs: list[str],
-    output: Path,
-    overwrite: bool,
-    convert: Callable[["Scene"], Mapping[Any, Any]],
-    **reading: Any,
-) -> None:
-    """Write `convert`'s result for each scene, padded. `reading` is for `adapters.read`."""
-    from jaxfeat.scene import Capacity, pad
-
-    from ..export import OutputFolder
-
-    keep_compilations()
-    folder, capacity = OutputFolder(output, overwrite=overwrite), Capacity()
-    for file, scene in scenes_with_progress(inputs, **reading):
-        # It only grows: a compilation costs as much as the padding of thousands of scenes.
-        capacity |= Capacity.of(scene).bucket()
-        with located(str(file)):
-            folder.write(convert(pad(scene, capacity=capacity)))
-    typer.echo(f"Wrote {len(folder):,} {'scene' if len(folder) == 1 else 'scenes'} to {output}")
+    presets = {"eth_ucy": jf.ETH_UCY, "nuscenes": jf.NUSCENES}
+    minima: dict[str, Any] = {"min_history": min_history, "min_future": min_future}
+    settings = presets.get(config) or tracks.load_config(config)
+    settings = dataclasses.replace(settings, **{k: n for k, n in minima.items() if n is not None})
+    if settings.use_map and not raster:
+        typer.echo("Without --raster, only scenes that have a map get patches", err=True)
+    return {
+        "config": settings,
+        "node_type": settings.node_type(node_type).name,
+        "max_neighbours": max_neighbours,
+        "patches": patches,
+        "image": raster and rasters.read_png(raster),
+        "margin": max(settings.reach, MARGIN),
+    }

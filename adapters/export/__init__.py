@@ -1,13 +1,14 @@
 """Features in each model's own layout, as NumPy arrays, and as files."""
 
 from .centerline import centerline
-from .files import OutputFolder, flatten
+from .files import as_npz, as_pickle, flatten
 from .smart import smart
 from .trajectron import trajectron, trajectron_table
 from .vbd import vbd
 
 __all__ = [
-    "OutputFolder",
+    "as_npz",
+    "as_pickle",
     "centerline",
     "flatten",
     "smart",

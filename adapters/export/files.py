@@ -1,17 +1,16 @@
 """Exported dictionaries as files, one a scene."""
 
+import importlib
 import io
+import operator
+import pickle
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxfeat.errors import DataError
-
-from ..atomic import replacing
-from ..sources import PathLike
 
 
 def flatten(nested: Mapping[Any, Any]) -> dict[str, np.ndarray]:
@@ -33,39 +32,38 @@ def file_stem(scene_id: str) -> str:
     return re.sub(r"[^\w.-]|^\.", lambda found: "%" + found[0].encode().hex("%").upper(), scene_id)
 
 
-class OutputFolder:
-    """Writes `<scene id>.npz` files, and never lets one scene take another's place.
+def as_npz(exported: Mapping[Any, Any]) -> bytes:
+    """The content of an `.npz` file."""
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **flatten(exported))
+    return buffer.getvalue()
 
-    A file from an earlier run is kept if it is the same, and replaced only with `overwrite`.
-    """
 
-    def __init__(self, path: PathLike, *, overwrite: bool = False) -> None:
-        self.path, self._overwrite = Path(path), overwrite
-        self._written: set[str] = set()
+def as_pickle(exported: Mapping[Any, Any]) -> bytes:
+    """A pickle that loads with torch tensors for the arrays, under any version of torch and NumPy."""
 
-    def __len__(self) -> int:
-        return len(self._written)
+    def converted(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: converted(each) for key, each in value.items()}
+        if not isinstance(value, np.ndarray | np.generic):
+            return value
+        if value.dtype.kind == "U" or value.ndim == 0:
+            return value.tolist()
+        array = _Call(np.ndarray, value.shape, value.dtype.str, bytearray(value.tobytes()))
+        return _Call(_Call(operator.methodcaller, "from_numpy", array), torch)
 
-    def write(self, exported: Mapping[Any, Any]) -> Path:
-        """Save one scene's exported dictionary."""
-        scene_id, buffer = exported["scenario_id"], io.BytesIO()
-        target = self.path / f"{file_stem(scene_id)}.npz"
-        np.savez(buffer, allow_pickle=False, **flatten(exported))
-        if not target.exists():
-            self.path.mkdir(parents=True, exist_ok=True)
-        elif target.read_bytes() != buffer.getvalue():
-            # Some file systems ignore letter case.
-            if target.name.casefold() in self._written:
-                raise DataError(
-                    f"two different scenes have the id {scene_id!r}; {target} holds the first. "
-                    "Give their inputs separate output folders"
-                )
-            if not self._overwrite:
-                raise DataError(
-                    f"{target} holds another scene of this id, or other features; "
-                    "choose another folder or pass --overwrite"
-                )
-        with replacing(target) as draft:
-            draft.write_bytes(buffer.getbuffer())
-        self._written.add(target.name.casefold())
-        return target
+    torch = _Call(importlib.import_module, "torch")
+    return pickle.dumps(converted(exported), 4)
+
+
+class _Call:
+    """Unpickles as the call's result. Writing then needs no torch, and is repeatable."""
+
+    def __init__(self, function: Any, *arguments: Any) -> None:
+        self._call = function, arguments
+
+    def __call__(self) -> None:
+        """Pickle accepts only callables as functions."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call

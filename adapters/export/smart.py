@@ -1,5 +1,6 @@
 """SMART's dictionary for one scenario."""
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import jax
@@ -52,6 +53,16 @@ def smart(scene: Scene, features: SmartFeatures) -> dict[Any, Any]:
         },
         **_landmarks(scene),
     }
+
+
+def script_keys(exported: Mapping[Any, Any]) -> dict[Any, Any]:
+    """`smart`'s result with SMART's own keys only, and `origin` unless that is zero."""
+    added = {"stop_sign", *(kind.name.lower() for kind in _AREAS)}
+    added |= set() if exported["origin"].any() else {"origin"}
+    kept = {key: value for key, value in exported.items() if key not in added}
+    for part, key in (("agent", "observed_mask"), ("map_polygon", "id")):
+        kept[part] = {name: value for name, value in kept[part].items() if name != key}
+    return kept
 
 
 def agent_table(scene: Scene, padded: SmartAgents) -> dict[str, Any]:

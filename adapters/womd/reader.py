@@ -1,7 +1,7 @@
 """Waymo files and records to scenes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -13,16 +13,32 @@ from .example import decode_example
 from .scenario import SCENARIO, scenario_scene
 
 
-def read(path: str | os.PathLike[str]) -> Iterator[Scene]:
+def read(
+    path: str | os.PathLike[str], *, on_error: Callable[[DataError], object] | None = None
+) -> Iterator[Scene]:
     """The scenes of a TFRecord file, one at a time, unpadded.
 
     The file may be plain or gzipped, have any name, and hold `Scenario` or `tf.Example` records.
-    A fault raises `DataError`, naming the file, the record (counted from 0) and the cause.
+    A fault raises `DataError`, naming the file, the record (counted from 0) and the cause. With
+    `on_error`, a fault within one record is handed to that instead, and reading goes on.
     """
-    for index, record in enumerate(tfrecord.records(path)):
-        with located(tfrecord.place(path, index)):
-            scene = decode(record)
-        yield scene
+    return (scene for scene, _ in read_with_records(path, on_error))
+
+
+def read_with_records(
+    path: str | os.PathLike[str], on_error: Callable[[DataError], object] | None
+) -> Iterator[tuple[Scene, bytes]]:
+    """`read`, with each scene's record."""
+    for index, (record, intact) in enumerate(tfrecord.checked_records(path)):
+        try:
+            with located(tfrecord.place(path, index)):
+                scene = decode(tfrecord.required(record, intact))
+        except DataError as error:
+            if on_error is None:
+                raise
+            on_error(error)
+        else:
+            yield scene, record
 
 
 def decode(record: object) -> Scene:

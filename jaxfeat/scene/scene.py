@@ -169,6 +169,11 @@ class Scene(struct.PyTreeNode):
     dropped: Dropped
     window: Window
 
+    @property
+    def exists(self) -> Bool[Array, ""]:
+        """False for a blank scene that only fills up a batch."""
+        return self.num_steps > 0
+
     def tables(self) -> dict[str, Table]:
         """The tables by field name, which is also their name in `Capacity`."""
         return {name: part for name, part in vars(self).items() if isinstance(part, Table)}

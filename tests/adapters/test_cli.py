@@ -32,7 +32,7 @@ def shard(path, *records):
 
 
 def names(folder):
-    return sorted(path.name for path in folder.glob("*"))
+    return sorted(path.name for path in folder.glob("[!.]*"))
 
 
 def test_files_folders_and_globs(tmp_path):
@@ -68,12 +68,12 @@ def test_an_id_never_leaves_the_folder(tmp_path):
     path, out = shard(tmp_path / "in", *map(record, ids)), tmp_path / "out"
     assert run("features", "smart", path, "-o", out).error is None
     assert names(tmp_path) == ["in", "out"]
-    assert sorted(np.load(file)["scenario_id"] for file in out.iterdir()) == sorted(ids)
+    assert sorted(np.load(file)["scenario_id"] for file in out.glob("*.npz")) == sorted(ids)
 
 
 def test_one_id_never_replaces_another_scene(tmp_path):
     first, second = (shard(tmp_path / str(seed), record(seed=seed)) for seed in (0, 1))
-    command = functools.partial(run, "features", "smart", "-o", tmp_path / "out")
+    command = functools.partial(run, "features", "smart", "--workers", 1, "-o", tmp_path / "out")
     assert "two different scenes have the id 'a'" in command(first, second, "--overwrite").error
     kept = (tmp_path / "out/a.npz").read_bytes()
     assert command(first).error is None

@@ -120,7 +120,7 @@ def test_features_from_the_command_line(dataset):
     assert (
         run("features", "centerline", dataset, "-o", dataset / "out", "--samples", 5).error is None
     )
-    (result,) = map(np.load, (dataset / "out").iterdir())
+    (result,) = map(np.load, (dataset / "out").glob("*.npz"))
     assert_close(result["centerline"], [[-10, -n, -np.pi / 2] for n in range(5)], 1e-4)
     assert result["lane_ids"].tolist() == [1000, 1001, 1002, 1003]
 

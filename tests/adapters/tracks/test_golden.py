@@ -272,7 +272,7 @@ def test_patches(data, kind):
 def test_the_command(data, tmp_path, monkeypatch, name, file, options):
     monkeypatch.chdir(data / "trajectron/inputs")
     assert run("features", "trajectron", INPUTS[name], "-o", tmp_path, *options).error is None
-    files = [dict(np.load(path)) for path in tmp_path.iterdir()]
+    files = [dict(np.load(path)) for path in tmp_path.glob("*.npz")]
     types = ["PEDESTRIAN"] + ["VEHICLE"] * (file != "batch")
     assert_batch(by_sample(files), golden(data, name, file), golden(data, name, "scene"), types)
     assert file == "batch" or np.median(files[0]["map"][:, 0, 10, 50]) == 1

@@ -214,7 +214,7 @@ def test_the_command_takes_a_models_config(tmp_path):
     (tmp_path / "model.json").write_text(json.dumps(MODEL))
     command = "features", "trajectron", tmp_path / "walk.csv", "--config", tmp_path / "model.json"
     assert run(*command, "-o", tmp_path / "out").error is None
-    file = np.load(sorted((tmp_path / "out").iterdir())[-1])
+    file = np.load(sorted((tmp_path / "out").glob("*.npz"))[-1])
     assert (file["x_st"].shape[1:], file["y"].shape[1:]) == ((4, 4), (20, 2))
     assert_close(file["x_st"][:, -2, :2] * 2.5, file["x"][:, -2, :2] - file["x"][:, -1, :2], 1e-5)
     assert_close(file["y_st"] * 2, file["y"], 1e-6)

@@ -1,0 +1,83 @@
+"""From a padded scene to each model's exported dictionary."""
+
+import functools
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxfeat as jf
+from jaxfeat.errors import DataError, located
+from jaxfeat.features.vbd import ANCHOR_TYPES, check_anchors
+
+from .. import export, rasters
+
+_CHUNK = 128
+
+
+def smart(scene: jf.Scene, **settings: Any) -> Mapping[Any, Any]:
+    """`settings` are those of `smart_features`."""
+    return export.smart(scene, jf.smart_features(scene, **settings))
+
+
+def vbd(scene: jf.Scene, **settings: Any) -> Mapping[Any, Any]:
+    """`settings` are those of `vbd_features`."""
+    return export.vbd(scene, jf.vbd_features(scene, **settings))
+
+
+def centerline(scene: jf.Scene, **settings: Any) -> Mapping[Any, Any]:
+    """`settings` are those of `centerline_features`."""
+    return export.centerline(scene, jf.centerline_features(scene, **settings))
+
+
+def trajectron(
+    scene: jf.Scene,
+    *,
+    config: jf.TrajectronConfig,
+    node_type: str,
+    max_neighbours: int | None,
+    patches: bool,
+    image: tuple[np.ndarray, np.ndarray] | None,
+) -> Mapping[Any, Any]:
+    """All of the scene's samples. A config that uses a map gets patches where there is one."""
+    raster = None
+    if image:
+        raster = jf.place_raster(scene, *image)
+    elif (patches or config.use_map) and scene.points.exists.any():
+        raster = rasters.draw_map(scene, "pedestrian" if node_type == "PEDESTRIAN" else "vehicle")
+    elif patches:
+        raise DataError("it has no map to cut patches from; pass --raster")
+
+    steps, agents = jf.trajectron_samples(scene, config=config, node_type=node_type)
+    padded = np.pad([steps, agents], ((0, 0), (0, -len(steps) % _CHUNK if len(steps) else _CHUNK)))
+    run, raster = _sampler(config, node_type, max_neighbours), jax.device_put(raster)
+    chunks = [run(scene, raster, *each) for each in np.split(padded, padded.shape[1] // _CHUNK, 1)]
+    features = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(steps)], *chunks)
+    return export.trajectron_table(
+        scene, steps, agents, features, config=config, node_type=node_type
+    )
+
+
+@functools.cache
+def _sampler(config: jf.TrajectronConfig, name: str, cap: int | None) -> Any:
+    def one(scene: jf.Scene, raster: jf.Raster | None, step: Any, agent: Any) -> Any:
+        return jf.trajectron_features(
+            scene, step, agent, config=config, node_type=name, max_neighbours=cap, raster=raster
+        )
+
+    return jax.jit(jax.vmap(one, (None, None, 0, 0)))
+
+
+def load_anchors(path: Path) -> dict[str, np.ndarray]:
+    """VBD's anchors from an `.npz` file."""
+    with located(str(path)):
+        try:
+            with np.load(path) as file:
+                tables = {name: file[name].astype(np.float32) for name in ANCHOR_TYPES}
+        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+            raise DataError(f"it is not an .npz file with the arrays {ANCHOR_TYPES}") from None
+        check_anchors(tables)
+    return tables
