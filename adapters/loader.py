@@ -38,16 +38,16 @@ def batches(
     capacity: Capacity | None = None,
     drop_last: bool = False,
     host: tuple[int, int] = (0, 1),
-    device: jax.Device | jax.sharding.Sharding | None = None,  # type: ignore[name-defined]
+    device: jax.Device | jax.sharding.Sharding | None = None,
     threads: int = 1,
 ) -> Any:
     """An iterator of stacked batches, with `get_state` and `set_state` for resuming.
 
-    `source` is a store, dataset files, or scenes. Each epoch has each scene once; `epochs=None` never
-    ends. Without `capacity`, a batch holds scenes of one size bucket. A bucket's last batch is filled
-    with blank scenes, whose `exists` is false, or is dropped with `drop_last`. `host` is (index, count):
-    all hosts get batches of the same number and shapes. Batches are made ahead in `threads` threads,
-    and put on `device` if one is given.
+    `source` is a store, dataset files, or scenes. Each epoch has each scene once; `epochs=None`
+    never ends. Without `capacity`, a batch holds scenes of one size bucket. A bucket's last batch
+    is filled with blank scenes, whose `exists` is false, or is dropped with `drop_last`. `host` is
+    (index, count): all hosts get batches of the same number and shapes. Batches are made ahead in
+    `threads` threads, and put on `device` if one is given.
     """
     index, hosts = host
     if batch_size < 1 or not 0 <= index < hosts:
@@ -141,7 +141,7 @@ def _sizes(scenes: Iterable[Scene]) -> np.ndarray:
 
 
 class _Files:
-    """Dataset files, read once for their sizes. Plain Waymo files are then read record by record."""
+    """Dataset files, read once for their sizes. Plain Waymo files are then read by record."""
 
     def __init__(self, sources: list[Source]) -> None:
         sizes = [_sizes(read_input(source, None)) for source in sources]

@@ -29,7 +29,7 @@ def smart_dataset(
     ray: common.Ray = False,
     ray_address: common.RayAddress = None,
 ) -> None:
-    """Write SMART's pickles by split, a TFRecord for each validation scenario, and meta_infos.json."""
+    """Write SMART's pickles by split, each validation record alone, and meta_infos.json."""
     from ..jobs import Report, models
     from ..jobs.feature_files import FeatureJob, write_features
 

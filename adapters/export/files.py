@@ -40,7 +40,7 @@ def as_npz(exported: Mapping[Any, Any]) -> bytes:
 
 
 def as_pickle(exported: Mapping[Any, Any]) -> bytes:
-    """A pickle that loads with torch tensors for the arrays, under any version of torch and NumPy."""
+    """A pickle that loads with torch tensors for the arrays, under any torch and NumPy."""
 
     def converted(value: Any) -> Any:
         if isinstance(value, Mapping):

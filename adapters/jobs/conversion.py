@@ -40,17 +40,17 @@ def convert(
     inputs: PathLike | Iterable[PathLike],
     store: PathLike,
     *,
-    where: Where = Where(),
+    where: Where | None = None,
     **reading: Any,
 ) -> Report:
-    """Add the inputs' scenes to a store, or bring them up to date. `reading` is for `adapters.read`.
+    """Add the inputs' scenes to a store, or update them. `reading` is for `adapters.read`.
 
     Bad records are left out and reported. The store opens once all inputs that any run has been
     given are converted, and holds their scenes by the inputs' paths.
     """
     from ..store import folder
 
-    path = Path(store).expanduser()
+    path, where = Path(store).expanduser(), where or Where()
     sources = find_inputs([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
     if any(isinstance(s, Path) and s.resolve().is_relative_to(path.resolve()) for s in sources):
         raise DataError(f"{path}: a store cannot be an input of itself")

@@ -50,7 +50,7 @@ class Unit:
         return read_receipt(self.receipt_file)
 
     def is_done(self) -> bool:
-        """Whether all of it succeeded with today's input and settings, and its outputs are there."""
+        """Whether it all succeeded with today's input and settings, and its outputs are there."""
         receipt = self.receipt()
         if receipt is None or receipt.fingerprint != self.fingerprint or receipt.failures:
             return False

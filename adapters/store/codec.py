@@ -1,7 +1,7 @@
 """A scene as one run of bytes that compresses well and decodes fast.
 
-Its arrays lie end to end, each padded to whole words of four bytes. The words' first bytes are stored
-together, then their second bytes and so on, which puts the floats' exponents side by side.
+Its arrays lie end to end, each padded to whole words of four bytes. The words' first bytes are
+stored together, then their second bytes and so on, which puts the floats' exponents side by side.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""A store's folder: `store.json`, which vouches for `index.arrow`, which lists the shards' scenes."""
+"""A store's folder: `store.json` vouches for `index.arrow`, which lists the shards' scenes."""
 
 import functools
 import json

@@ -85,7 +85,10 @@ def test_two_runs_into_one_folder(tmp_path, inputs):
     assert_converted(tmp_path / "out", inputs)
     (tmp_path / "copy.tfrecord").write_bytes((inputs / "00.tfrecord").read_bytes())
     assert "2 scenes repeat another's id" in convert(tmp_path / "copy.tfrecord").output
-    assert "neither empty nor a store" in run("convert", inputs, "-o", tmp_path).error
+    assert (
+        "neither empty nor a store"
+        in run("convert", tmp_path / "copy.tfrecord", "-o", inputs).error
+    )
     assert "input of itself" in convert(tmp_path / "out").error
 
 

@@ -129,7 +129,7 @@ def test_each_epoch_has_each_scene_once_across_hosts(path, capacity):
     assert sorted(epochs[0]) == sorted(epochs[1]) == sorted(store.open(path).ids)
     assert epochs[0] != epochs[1]
     assert ids_of(first) == ids_of(loader.batches(path, 4, host=(0, 2), threads=3, **settings))
-    assert len({batch.agents.valid.shape[1] for batch in first}) == (1 if capacity else 2)
+    assert {batch.agents.valid.shape[1] for batch in first} == ({40} if capacity else {16, 32, 64})
 
 
 def test_resuming_goes_on_where_it_stopped(path):
