@@ -9,6 +9,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import filelock
 from tqdm import tqdm
@@ -126,7 +127,7 @@ class Ledger:
         return report
 
 
-def _counter(bar: "tqdm[object]", report: Report) -> Callable[[], None]:
+def _counter(bar: "tqdm[Any]", report: Report) -> Callable[[], None]:
     count = report.scenes
 
     def tick() -> None:

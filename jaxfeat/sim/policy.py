@@ -7,9 +7,9 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jaxtyping import Float
 
+from ..compat import nnx
 from ..errors import DataError
 from .config import PARTNER_COLUMNS, ROAD_COLUMNS, ROAD_ROWS_SEEN, SLOTS
 

@@ -6,9 +6,12 @@ import json
 import os
 import pickle
 import random
+import secrets
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -166,6 +169,35 @@ def test_kills_and_ctrl_c_then_a_rerun_give_a_clean_result(tmp_path):
     subprocess.run(command, check=True, capture_output=True)
     assert_converted(out, inputs)
     assert not list(out.rglob("*.partial"))
+
+
+def test_ray_gives_the_same_scenes(tmp_path, inputs):
+    """Ray probes for cloud providers as it starts, so it gets a network of loopback alone."""
+    pytest.importorskip("ray")
+    isolated = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
+    if not shutil.which("unshare") or subprocess.run([*isolated, "ip", "link"]).returncode:
+        pytest.skip("there are no network namespaces here")
+    script = """
+        ip link set lo up
+        ray start --head --num-cpus=2 --node-ip-address=127.0.0.1 --include-dashboard=false \\
+            --disable-usage-stats --object-store-memory=100000000 --temp-dir="$1"
+        jaxfeat convert "$2" -o "$3" --ray
+    """
+    (inputs / "broken.tfrecord").write_bytes(b"")
+    with tempfile.TemporaryDirectory() as short_path:  # for sockets
+        environment = os.environ | {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this means loopback
+            "RAY_TMPDIR": short_path,
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(),
+        }
+        command = [*isolated, "sh", "-ec", script, "sh", short_path, inputs, tmp_path / "out"]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert "Wrote 6 scenes" in result.stdout, result.stderr
+    assert "broken.tfrecord, record 0: the file is empty" in result.stderr
+    (inputs / "broken.tfrecord").unlink()
+    assert_converted(tmp_path / "out", inputs)
 
 
 def test_addresses_are_inputs(tmp_path, inputs):

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 
 import jaxfeat as jf
 from jaxfeat import sim
 from jaxfeat.adapters import town
+from jaxfeat.compat import nnx
 from jaxfeat.sim.policy import LateFusion
 from tests.support.checks import assert_close, assert_same, assert_transforms_agree
 from tests.support.gpudrive import seeker

@@ -168,10 +168,10 @@ def test_observation_switches():
         assert len(observation) == world.config.observation_size
         return observation
 
-    whole = seen()
-    assert_close(seen(ego_state=False, road_map_obs=False), whole[6:384])
-    assert_close(seen(partner_obs=False), np.delete(whole, range(6, 384)))
-    assert_close(seen(reward_type="reward_conditioned"), np.insert(whole, 6, [-0.5, 1, -0.5]))
+    whole = seen()  # each setting is another program, which may round the last bit differently
+    assert_close(seen(ego_state=False, road_map_obs=False), whole[6:384], 1e-7)
+    assert_close(seen(partner_obs=False), np.delete(whole, range(6, 384)), 1e-7)
+    assert_close(seen(reward_type="reward_conditioned"), np.insert(whole, 6, [-0.5, 1, -0.5]), 1e-7)
     turn = 2 * np.pi
     scales = [100, 30, 15, 1e3, 1e3, 1, *[100, 1e3, 1e3, turn, 30, 15] * 63]
     scales += [1e3, 1e3, 100, 100, 100, turn, *[1] * 7] * 200

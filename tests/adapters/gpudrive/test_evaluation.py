@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
-from flax import nnx
 
 import jaxfeat as jf
 from jaxfeat import sim
 from jaxfeat.adapters import gpudrive, town
+from jaxfeat.compat import nnx
 from jaxfeat.sim.policy import LateFusion
 from tests.support import waymo
 from tests.support.checks import assert_close
