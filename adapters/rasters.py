@@ -10,7 +10,8 @@ from PIL import Image, ImageDraw
 from jaxfeat.errors import DataError
 from jaxfeat.features.centerline.start import HALF_LANE_WIDTH
 from jaxfeat.features.trajectron import Raster, place_raster
-from jaxfeat.scene import EdgeType, LineType, LinkKind, PolylineKind, Scene, unpad
+from jaxfeat.ops.tracing import Array
+from jaxfeat.scene import EdgeType, LineType, LinkKind, PolylineKind, Scene, to_world, unpad
 
 _PAVED = [
     PolylineKind[name]
@@ -51,7 +52,10 @@ def draw_map(
         "pedestrian": (kind == PolylineKind.WALKWAY, kind == PolylineKind.CROSSWALK, drivable),
     }[layers]
 
-    places = np.asarray(scene.agents.position[scene.agents.valid][:, :2], np.float64)
+    def unmoved(positions: Array) -> np.ndarray:
+        return np.asarray(to_world(scene, positions[:, :2]) - np.asarray(scene.origin)[:2])
+
+    places = unmoved(scene.agents.position[scene.agents.valid])
     places = (places if len(places) else np.zeros((1, 2))) * pixels_per_metre
     corner = np.floor(places.min(0) - reach * pixels_per_metre)
     # Sizes come in steps, so that few of them are compiled for.
@@ -61,7 +65,7 @@ def draw_map(
             f"the agents spread over {sides.max():.0f} pixels; the limit is {_LONGEST_SIDE}"
         )
     # An image's rows are our x.
-    pixels = (np.round(scene.points.position[:, :2] * pixels_per_metre) - corner)[:, ::-1]
+    pixels = (np.round(unmoved(scene.points.position) * pixels_per_metre) - corner)[:, ::-1]
 
     def drawn(rows: np.ndarray) -> np.ndarray:
         image = Image.new("L", (int(sides[1]), int(sides[0])))

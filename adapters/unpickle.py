@@ -1,4 +1,4 @@
-"""Pickles of builtins and NumPy arrays, loaded without running what they name."""
+"""Pickles and archives of builtins and NumPy arrays, loaded without running what they name."""
 
 import codecs
 import collections
@@ -57,8 +57,6 @@ class _TorchArchive(_DataOnly):
     """`torch.save` writes a zip file: a pickle, and each tensor's storage beside it."""
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
-        if sum(each.file_size for each in archive.infolist()) > _MOST_TENSOR_BYTES:
-            raise DataError(f"it unpacks to more than {_MOST_TENSOR_BYTES:,} bytes")
         self._archive, self._folder = archive, archive.namelist()[0].split("/")[0]
         super().__init__(io.BytesIO(archive.read(f"{self._folder}/data.pkl")))
 
@@ -80,18 +78,36 @@ def _tensor(storage: np.ndarray, offset: int, shape: Any, strides: Any, *_: Any)
 
 def load(path: Path) -> Any:
     """The pickle's content. One that names any other class or function is refused."""
-    return _load(path, "pickle", _DataOnly)
+    return _load(path, "pickle", lambda file: _DataOnly(file).load())
 
 
 def load_torch(path: Path) -> Any:
     """The content of a file from `torch.save`, with NumPy arrays for its tensors."""
-    return _load(path, "torch checkpoint", lambda file: _TorchArchive(zipfile.ZipFile(file)))
+    return _load(path, "torch checkpoint", lambda file: _TorchArchive(_archive(file)).load())
 
 
-def _load(path: Path, kind: str, reader: Callable[[BinaryIO], pickle.Unpickler]) -> Any:
+def load_npz(path: Path) -> dict[str, np.ndarray]:
+    """The arrays of an `.npz` file."""
+
+    def arrays(file: BinaryIO) -> dict[str, np.ndarray]:
+        archive = _archive(file)
+        members = {name.removesuffix(".npy"): archive.open(name) for name in archive.namelist()}
+        return {name: np.lib.format.read_array(member) for name, member in members.items()}
+
+    return dict(_load(path, ".npz file", arrays))
+
+
+def _archive(file: BinaryIO) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(file)
+    if sum(each.file_size for each in archive.infolist()) > _MOST_TENSOR_BYTES:
+        raise DataError(f"it unpacks to more than {_MOST_TENSOR_BYTES:,} bytes")
+    return archive
+
+
+def _load(path: Path, kind: str, reader: Callable[[BinaryIO], Any]) -> Any:
     with path.open("rb") as file, located(str(path)):
         try:
-            return reader(file).load()
+            return reader(file)
         except DataError:
             raise
         except Exception as error:  # a damaged pickle can raise nearly anything

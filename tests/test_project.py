@@ -15,7 +15,7 @@ import pytest
 import jaxfeat as jf
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["errors", "ops", "scene", "features", "sim", "adapters"]
+LAYERS = ["errors", "ops", "scene", "transforms", "features", "sim", "adapters"]
 SOURCES = sorted([*ROOT.glob("jaxfeat/**/*.py"), *ROOT.glob("adapters/**/*.py")])
 
 
@@ -83,7 +83,9 @@ print(jf.stack(scenes).agents.exists.sum())
     "path", [path for path in SOURCES if ">>>" in path.read_text()], ids=module_name
 )
 def test_docstring_examples(path):
-    result = doctest.testmod(importlib.import_module(module_name(path)))
+    result = doctest.testmod(
+        importlib.import_module(module_name(path)), optionflags=doctest.ELLIPSIS
+    )
     assert result.attempted
     assert not result.failed
 

@@ -86,6 +86,12 @@ def smart(
 
 
 @_command
+def catk() -> dict[str, Any]:
+    """CAT-K: the agents that are present, and the map in 5 m segments. It needs no vocabulary."""
+    return {}
+
+
+@_command
 def vbd(
     agents: Annotated[int, typer.Option(min=1, help="How many, nearest to the ego first.")] = 32,
     anchors: Annotated[

@@ -6,13 +6,13 @@ import numpy as np
 
 from jaxfeat.ops.tracing import Array
 from jaxfeat.scene import Scene, unpack_text
-from jaxfeat.scene.frames import export_origin
+from jaxfeat.scene.frames import export_origin, export_shift
 
 
 def exported(scene: Scene, positions: Array, valid: Array | bool = True) -> np.ndarray:
     """Positions in the scene's frame as exported ones. Masked positions stay zero."""
-    shift = (np.asarray(scene.origin) - export_origin(scene))[: positions.shape[-1]]
-    return np.where(np.asarray(valid)[..., None], positions + shift.astype(np.float32), 0)
+    shift = export_shift(scene)[: positions.shape[-1]]
+    return np.where(np.asarray(valid)[..., None], positions + shift, 0)
 
 
 def header(scene: Scene) -> dict[str, Any]:

@@ -27,9 +27,15 @@ def smart(scene: Scene, features: SmartFeatures) -> dict[Any, Any]:
     scene, features = jax.device_get((scene, features))
     polygons, points = _real_rows(features.map_polygon), _real_rows(features.map_point)
     edges, point_count = features.map_edge, len(points.exists)
+    agents = agent_table(scene, features.agent, steps := int(scene.num_steps))
     return {
         **header(scene),
-        "agent": agent_table(scene, features.agent),
+        "agent": agents
+        | {
+            "av_idx": int(next(iter(np.flatnonzero(agents["role"][:, 0])), -1)),
+            "category": agents["role"][:, 2].astype(np.uint8),
+            "shape": np.repeat(agents["shape"][:, None], steps, axis=1),
+        },
         "map_polygon": {
             "num_nodes": len(polygons.exists),
             "id": unpack_ids(polygons.id),
@@ -56,31 +62,30 @@ def smart(scene: Scene, features: SmartFeatures) -> dict[Any, Any]:
 
 
 def script_keys(exported: Mapping[Any, Any]) -> dict[Any, Any]:
-    """`smart`'s result with SMART's own keys only, and `origin` unless that is zero."""
+    """`smart`'s or `catk`'s result with the model's keys only, and `origin` unless it is zero."""
     added = {"stop_sign", *(kind.name.lower() for kind in _AREAS)}
     added |= set() if exported["origin"].any() else {"origin"}
     kept = {key: value for key, value in exported.items() if key not in added}
     for part, key in (("agent", "observed_mask"), ("map_polygon", "id")):
-        kept[part] = {name: value for name, value in kept[part].items() if name != key}
+        if part in kept:
+            kept[part] = {name: value for name, value in kept[part].items() if name != key}
     return kept
 
 
-def agent_table(scene: Scene, padded: SmartAgents) -> dict[str, Any]:
-    """The `agent` part of the dictionary."""
-    agents, steps = _real_rows(padded), int(scene.num_steps)
+def agent_table(scene: Scene, padded: SmartAgents, steps: int) -> dict[str, Any]:
+    """What SMART and CAT-K both have under `agent`."""
+    agents = _real_rows(padded)
     return {
         "num_nodes": len(agents.exists),
-        "av_idx": int(next(iter(np.flatnonzero(agents.role[:, 0])), -1)),
         "id": unpack_ids(agents.id),
         "type": agents.type.astype(np.uint8),
         "role": agents.role,
-        "category": agents.role[:, 2].astype(np.uint8),
         "valid_mask": agents.valid_mask[:, :steps],
         "observed_mask": agents.observed_mask[:, :steps],
         "position": exported(scene, agents.position, agents.valid_mask)[:, :steps],
         "heading": agents.heading[:, :steps],
         "velocity": agents.velocity[:, :steps],
-        "shape": np.repeat(agents.shape[:, None], steps, axis=1),
+        "shape": agents.shape,
     }
 
 

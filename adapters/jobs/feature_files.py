@@ -62,7 +62,7 @@ class FeatureJob:
         id = exported["scenario_id"]
         name = Path(self.subfolder, file_stem(id)).as_posix()
         if self.pickled:
-            kept = script_keys(exported) if self.kind == "smart" else exported
+            kept = script_keys(exported) if self.kind in ("smart", "catk") else exported
             outputs.write(f"{name}.pkl", as_pickle(kept), id)
         else:
             outputs.write(f"{name}.npz", as_npz(exported), id)

@@ -1,7 +1,6 @@
 """From a padded scene to each model's exported dictionary."""
 
 import functools
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,10 @@ import numpy as np
 
 import jaxfeat as jf
 from jaxfeat.errors import DataError, located
-from jaxfeat.features.vbd import ANCHOR_TYPES, check_anchors
+from jaxfeat.features.catk.features import STEP_SECONDS
+from jaxfeat.features.vbd import check_anchors
 
-from .. import export, rasters
+from .. import export, rasters, unpickle
 
 _CHUNK = 128
 
@@ -21,6 +21,20 @@ _CHUNK = 128
 def smart(scene: jf.Scene, **settings: Any) -> Mapping[Any, Any]:
     """`settings` are those of `smart_features`."""
     return export.smart(scene, jf.smart_features(scene, **settings))
+
+
+def catk(scene: jf.Scene) -> Mapping[Any, Any]:
+    """The whole map, up to a second of history, all the future, and at least 91 steps."""
+    now, rate = int(scene.current_step), float(scene.dt) / STEP_SECONDS
+    history = min(round(now * rate), 10)
+    future = max(round((int(scene.num_steps) - 1 - now) * rate), 90 - history)
+    features = functools.partial(
+        jf.catk_features, scene, history_steps=history, future_steps=future
+    )
+    result = features()
+    while result.segments.overflow:
+        result = features(max_segments=2 * len(result.segments.exists))
+    return export.catk(scene, result)
 
 
 def vbd(scene: jf.Scene, **settings: Any) -> Mapping[Any, Any]:
@@ -73,11 +87,8 @@ def _sampler(config: jf.TrajectronConfig, name: str, cap: int | None) -> Any:
 
 def load_anchors(path: Path) -> dict[str, np.ndarray]:
     """VBD's anchors from an `.npz` file."""
+    tables = unpickle.load_npz(path)
     with located(str(path)):
-        try:
-            with np.load(path) as file:
-                tables = {name: file[name].astype(np.float32) for name in ANCHOR_TYPES}
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
-            raise DataError(f"it is not an .npz file with the arrays {ANCHOR_TYPES}") from None
+        tables = {n: t.astype(np.float32) for n, t in tables.items() if t.dtype.kind in "fiu"}
         check_anchors(tables)
     return tables

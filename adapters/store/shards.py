@@ -15,6 +15,7 @@ from jaxfeat.scene import Capacity, Scene, unpack_text
 from . import codec
 
 VERSION = 1
+_FAST = -16  # half the time of LZ4's default level, for a tenth more bytes
 SIZES = pa.schema({"id": pa.string(), **dict.fromkeys(codec.AXES, pa.int32())})
 
 # Arrow compresses each column of a row on its own, so all the sizes share one.
@@ -35,7 +36,7 @@ _SCHEMA = pa.schema(
 def write(path: Path, scenes: Iterable[Scene]) -> list[list[str | int]]:
     """Write unpadded scenes. The result has a row of `SIZES` for each."""
     rows: list[list[str | int]] = []
-    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("lz4", _FAST), use_threads=False)
     with path.open("wb") as file:
         with pa.ipc.new_file(file, _SCHEMA, options=options) as writer:
             for scene in scenes:

@@ -1,5 +1,15 @@
 """One module for each model: pure functions from a `Scene` to its inputs."""
 
+from .catk import (
+    AgentTokens,
+    CatkCodes,
+    CatkFeatures,
+    Vocabulary,
+    agent_tokens,
+    catk_features,
+    map_tokens,
+    token_trajectories,
+)
 from .centerline import (
     Centerline,
     LaneGraph,
@@ -29,6 +39,9 @@ from .vbd import VbdCodes, VbdFeatures, vbd_features
 __all__ = [
     "ETH_UCY",
     "NUSCENES",
+    "AgentTokens",
+    "CatkCodes",
+    "CatkFeatures",
     "Centerline",
     "LaneGraph",
     "LaneRoute",
@@ -41,13 +54,18 @@ __all__ = [
     "TrajectronFeatures",
     "VbdCodes",
     "VbdFeatures",
+    "Vocabulary",
+    "agent_tokens",
+    "catk_features",
     "centerline_features",
     "derive_route",
     "lane_graph",
+    "map_tokens",
     "place_raster",
     "route_centerline",
     "scene_route",
     "smart_features",
+    "token_trajectories",
     "trajectron_features",
     "trajectron_rotation",
     "trajectron_samples",

@@ -13,7 +13,8 @@ from ..ops.indexing import arange
 from ..ops.tracing import Array, Scalar, compiled
 from ..scene import Agents, LinkKind, PolylineKind, Scene
 from ..scene.capacity import require_single
-from .common import light_states, look_up, observed
+from ..scene.readings import observed
+from .common import light_states, look_up
 
 _POLYGON_ORDER = (
     PolylineKind.LANE,
@@ -126,7 +127,7 @@ def smart_features(
     require_single(scene)
     polygons = _polygon_rows(scene)
     return SmartFeatures(
-        agent=_agents(scene, _kept_agents(scene, present_only, min_span), codes),
+        agent=smart_agents(scene, _kept_agents(scene, present_only, min_span), codes),
         map_polygon=_polygons(scene, polygons, codes),
         map_point=_points(scene, polygons, codes),
         map_edge=_edges(scene, polygons),
@@ -142,7 +143,8 @@ def _kept_agents(scene: Scene, present_only: bool, min_span: Scalar) -> ops.Sele
     return ops.compact(keep)
 
 
-def _agents(scene: Scene, kept: ops.Selection, codes: SmartCodes) -> SmartAgents:
+def smart_agents(scene: Scene, kept: ops.Selection, codes: SmartCodes) -> SmartAgents:
+    """The kept rows' tracks, with their gaps filled."""
     agents: Agents = jax.tree.map(lambda field: ops.gather(field, *kept), scene.agents)
     # `agents.valid` masks these; masking them here too would double the cost of filling.
     states: Agents = jax.tree.map(lambda field: jnp.asarray(field)[kept.rows], scene.agents)

@@ -19,7 +19,8 @@ from ..ops.tracing import Array, compiled, in_turn_on_cpu
 from ..scene import Agents, AgentType, Points, Scene
 from ..scene.capacity import require_single
 from ..scene.codes import FIRST_WAYMO_CODE
-from .common import light_states, look_up, observed, viewpoint
+from ..scene.readings import observed, viewpoint
+from .common import light_states, look_up
 
 ANCHOR_TYPES = ("vehicle", "pedestrian", "cyclist")
 _DEFAULT_ANCHORS = 64

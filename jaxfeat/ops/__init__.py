@@ -11,6 +11,7 @@ from .geometry import (
     dot,
     from_frame,
     invert_pose,
+    mirror_pose,
     norm,
     pose_from_frame,
     pose_to_frame,
@@ -23,8 +24,6 @@ from .neighbours import (
     Neighbours,
     nearest,
     nearest_mask,
-    smallest,
-    smallest_mask,
     squared_distances,
 )
 from .pairwise import Relations, nearest_relations, relations
@@ -44,6 +43,7 @@ from .polylines import (
 )
 from .raster import pack_pixels, patch
 from .routing import PathTree, shortest_paths, trace_path
+from .selection import smallest, smallest_mask
 from .tracks import Track, derivative, fill_gaps, resample_track, unwrap_angles
 
 __all__ = [
@@ -69,6 +69,7 @@ __all__ = [
     "interpolate_polyline",
     "invert_pose",
     "masked",
+    "mirror_pose",
     "nearest",
     "nearest_mask",
     "nearest_relations",

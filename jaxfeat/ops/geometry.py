@@ -132,6 +132,12 @@ def invert_pose(poses: Float[Array, "*batch 3"]) -> Float[jax.Array, "*batch 3"]
 
 
 @compiled()
+def mirror_pose(poses: Float[Array, "*batch 3"]) -> Float[jax.Array, "*batch 3"]:
+    """Each pose's reflection in the x axis."""
+    return columns(poses[..., 0], -poses[..., 1], -poses[..., 2])
+
+
+@compiled()
 def as_pose(position: Float[Array, "... dims"], heading: Scalar) -> Float[jax.Array, "... 3"]:
     """Join the (x, y) of `position` and a heading."""
     return columns(position[..., 0], position[..., 1], heading)

@@ -26,11 +26,13 @@ def patch(
     *,
     channels: int,
     size: tuple[int, int, int, int],
+    mirrored: bool | Array = False,
 ) -> Float[jax.Array, "channels length width"]:
     """Bilinear samples from 0 to 1, a pixel apart, round `centre`; zero off the image.
 
     `pixels` comes from `pack_pixels`, and pixel centres lie at whole numbers. `size` is the pixels
     to the right, back, left and front. Rows run forwards, along `heading`, and columns to the left.
+    `mirrored` swaps left and right.
 
     >>> white = pack_pixels(np.full((1, 2, 2), 255, np.uint8))
     >>> patch(white, jnp.array([0.5, 0.5]), 0.0, channels=1, size=(1, 1, 1, 2)).tolist()
@@ -39,6 +41,7 @@ def patch(
     right, back, left, front = size
     ahead = (jnp.arange(-back, front, dtype=centre.dtype) + 0.5)[:, None]
     aside = (jnp.arange(-right, left, dtype=centre.dtype) + 0.5)[None]
+    aside = jnp.where(mirrored, -aside, aside)
     (cos, sin), (_, rows, columns) = kept_cos_sin(heading), pixels.shape
     x = jnp.clip(centre[0] + 1 + ahead * cos - aside * sin, 0, rows - 1)
     y = jnp.clip(centre[1] + 1 + ahead * sin + aside * cos, 0, columns - 1)

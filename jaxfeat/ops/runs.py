@@ -105,10 +105,10 @@ def closest_in_runs(
 
 def count_below(
     ascending: Float[Array, " points"],
-    start: Int[Array, " queries"],
-    count: Int[Array, " queries"],
-    values: Float[Array, " queries"],
-) -> Int[jax.Array, " queries"]:
+    start: Int[Array, "*#queries"],
+    count: Int[Array, "*queries"],
+    values: Float[Array, "*queries"],
+) -> Int[jax.Array, "*queries"]:
     """How many of each run of `ascending` lie below that run's value."""
     ascending, values = jax.lax.stop_gradient((ascending, values))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 # Scenes hold NumPy arrays on the host and JAX arrays on a device; kernels take either.
@@ -66,3 +67,34 @@ def in_turn_on_cpu(function: _Function) -> _Function:
         return result, jax.tree.map(lambda _: True, result)
 
     return cast(_Function, lambda *args: custom(*jax.lax.stop_gradient(args)))
+
+
+def map_leading(
+    function: Callable[[Any, Any], Any], rows: Any, shared: Any, wanted: Array, *, block: int
+) -> Any:
+    """`function(rows, shared)`, which works row by row, for the rows up to the last `wanted` one.
+
+    A CPU takes `block` rows at a time, which stay in its cache, and leaves later blocks zero. An
+    accelerator takes all at once. No gradient flows through.
+    """
+    size = len(wanted)
+
+    def in_blocks(rows: Any, shared: Any, wanted: Array) -> Any:
+        def run(number: Scalar, results: Any) -> Any:
+            start = number * block  # a last, shorter block is moved back to fit
+            own = jax.tree.map(lambda v: jax.lax.dynamic_slice_in_dim(v, start, block), rows)
+            put = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
+            return jax.tree.map(put, results, function(own, shared))
+
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows, shared))
+        count = jnp.max(jnp.where(wanted, np.arange(1, size + 1, dtype=np.int32), 0))
+        return jax.lax.fori_loop(0, (count + block - 1) // block, run, blank)
+
+    def on_any_backend(*arguments: Any) -> Any:
+        return jax.lax.platform_dependent(
+            *arguments, cpu=in_blocks, default=lambda rows, shared, _: function(rows, shared)
+        )
+
+    if size <= block:
+        return function(*jax.lax.stop_gradient((rows, shared)))
+    return in_turn_on_cpu(on_any_backend)(rows, shared, wanted)

@@ -51,7 +51,7 @@ def fill_gaps(
     fraction = (step - before.rows).astype(values.dtype) / jnp.maximum(
         after.rows - before.rows, 1
     ).astype(values.dtype)
-    return _blend(values, before.rows, after.rows, fraction, filled, angular)
+    return blend(values, before.rows, after.rows, fraction, filled, angular)
 
 
 @compiled("angular")
@@ -86,7 +86,7 @@ def resample_track(
         inside &= (new_times > current_time + _SAME_TIME) | (end <= current_time + _SAME_TIME)
     apart = end > start
     fraction = masked(new_times - start, apart) / jnp.where(apart, end - start, 1.0)
-    return _blend(values, before, after, fraction, inside, angular)
+    return blend(values, before, after, fraction, inside, angular)
 
 
 @compiled("angular")
@@ -125,9 +125,10 @@ def unwrap_angles(
     return masked(angles - TURN * jnp.cumsum(jnp.round(jump / TURN)), valid)
 
 
-def _blend(
+def blend(
     values: Array, before: Array, after: Array, fraction: Array, valid: jax.Array, angular: bool
 ) -> Track:
+    """The values `fraction` of the way from the rows `before` to the rows `after`."""
     start = gather(values, before, valid)
     change = gather(values, after, valid) - start
     change = wrap_angle(change) if angular else change

@@ -17,7 +17,7 @@ from .cropping import crop
 from .frames import to_local, to_world
 from .identifiers import unpack_ids, unpack_text
 from .inputs import LightArrays, MapArrays, TrackArrays
-from .scene import Agents, Dropped, Lights, Links, Points, Polylines, Route, Scene, Window
+from .scene import Agents, Dropped, Frame, Lights, Links, Points, Polylines, Route, Scene, Window
 
 __all__ = [
     "DEFAULT_SIZES",
@@ -26,6 +26,7 @@ __all__ = [
     "Capacity",
     "Dropped",
     "EdgeType",
+    "Frame",
     "LaneType",
     "LightArrays",
     "LightState",

@@ -13,6 +13,7 @@ from .scene import (
     UNLIMITED,
     Agents,
     Dropped,
+    Frame,
     Lights,
     Links,
     Points,
@@ -103,6 +104,7 @@ def build_scene(
         route=Route(np.ones(len(route), bool), route),
         dropped=Dropped(**{axis: np.array(n, np.int32) for axis, n in dropped.items()}),
         window=Window(*(np.array(n, np.int32) for n in (0, 0, UNLIMITED, UNLIMITED))),
+        frame=Frame(np.zeros(3, np.float32), np.array(False)),
     )
 
 

@@ -1,14 +1,16 @@
-"""Dropping the least important rows of a scene, on purpose. NumPy only."""
+"""Dropping the least important rows of a scene, on purpose, on the host or under `jit`."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
+from .. import ops
 from ..errors import CapacityError
-from ..ops.tracing import Array
-from .batch import pad, unpad
-from .capacity import Capacity
+from ..ops.tracing import Array, compiled
+from .batch import unpad
+from .capacity import Capacity, require_single
+from .readings import last_seen, library, viewpoint
 from .scene import Scene, Table
 
 _Table = TypeVar("_Table", bound=Table)
@@ -20,81 +22,116 @@ def crop(scene: Scene, capacity: Capacity) -> Scene:
     Agents are kept in this order: the ego, those to predict, those of interest, then the nearest
     to the ego. Polylines are kept whole: the route's, then the nearest. Links and lights go by
     distance too, and steps and the route lose their ends. Rows stay in order and row numbers are
-    remapped. Nothing after the current step has a say.
+    remapped. Nothing after the current step has a say. `transforms.crop` does this under `jit`.
     """
     whole = unpad(jax.device_get(scene))
-    before = Capacity.of(whole).sizes()
-    limit = {axis: min(n, capacity.sizes().get(axis, n)) for axis, n in before.items()}
-    now = int(whole.current_step)
-    if limit["steps"] <= now:
-        raise CapacityError(f"steps={limit['steps']} would cut off the current step, {now}")
-    agents, points, polylines = whole.agents, whole.points, whole.polylines
+    if capacity.steps is not None and capacity.steps <= (now := int(whole.current_step)):
+        raise CapacityError(f"steps={capacity.steps} would cut off the current step, {now}")
+    return unpad(_cropped(whole, capacity))
 
-    place, seen = _last_seen(agents.position, agents.valid, now)
-    centre = place[seen & agents.is_ego] if (seen & agents.is_ego).any() else place[seen]
-    centre = centre.mean(0) if len(centre) else np.zeros(2)
 
-    def distance(xy: Array, known: Array) -> np.ndarray:
-        return np.where(known, np.hypot(*(np.where(known[:, None], xy, 0) - centre).T), np.inf)
+def crop_padded(scene: Scene, capacity: Capacity) -> Scene:
+    """`jaxfeat.crop` under `jit`: each table shrinks to `capacity`, and is padded with zeros.
 
-    roles = (~agents.is_ego, ~agents.to_predict, ~agents.of_interest)
-    keep_agents = _best(agents.exists, limit["agents"], *roles, distance(place, seen))
+    A size that is None or larger than the scene's stays. To cut steps, use `window`.
 
-    away = np.full(len(polylines.exists), np.inf)
-    np.minimum.at(away, points.polyline, distance(points.position[:, :2], points.exists))
-    off_route = ~np.isin(np.arange(len(away)), whole.route.polyline[: limit["route"]])
-    keep_polylines = _best(polylines.exists, limit["polylines"], off_route, away)
-    keep_polylines = _best(keep_polylines, limit["points"], off_route, away, cost=polylines.count)
-    new_row = (np.cumsum(keep_polylines, dtype=np.int32) - 1) * keep_polylines
+    >>> from jaxfeat.adapters import town
+    >>> crop_padded(town.scene(seed=0, blocks=1), Capacity(agents=8)).dropped.agents.item()
+    40
+    """
+    require_single(scene)
+    if (capacity.steps or np.inf) < scene.agents.valid.shape[1]:
+        raise CapacityError("under jit, steps are cut by transforms.window; leave steps as None")
+    return _cropped_on_device(scene, capacity=capacity)
 
-    def remap(rows: Array, known: Array) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.where(known, rows, len(away))
-        return np.append(new_row, np.int32(0))[rows], np.append(keep_polylines, False)[rows]
 
-    owner, keep_points = remap(points.polyline, points.exists)
-    source, keep_links = remap(whole.links.source, whole.links.exists)
-    target, linked = remap(whole.links.target, whole.links.valid)
-    keep_links = _best(keep_links, limit["links"], ~linked, away[whole.links.source])
-    lane, has_lane = remap(whole.lights.lane, whole.lights.has_lane)
-    light_distance = distance(*_last_seen(whole.lights.stop_point, whole.lights.valid, now))
-    keep_lights = _best(whole.lights.exists, limit["lights"], light_distance)
-    on_route, keep_route = remap(whole.route.polyline, whole.route.exists)
+def _cropped(scene: Scene, capacity: Capacity) -> Scene:
+    xp, tables, now = library(scene), scene.tables(), scene.current_step
+    held = {name: len(table.exists) for name, table in tables.items()}
+    held["steps"] = scene.agents.valid.shape[1]
+    limit = {axis: min(n, capacity.sizes().get(axis, n)) for axis, n in held.items()}
+    agents, points, polylines, links = scene.agents, scene.points, scene.polylines, scene.links
+    centre, spare = viewpoint(scene), held["polylines"]
+
+    def distance(place: Array, known: Array) -> Any:
+        squared = (place[:, 0] - centre[0]) ** 2 + (place[:, 1] - centre[1]) ** 2
+        return xp.where(known, squared, np.inf)
+
+    def by_polyline(values: Array, rows: Array, known: Array) -> Any:
+        return xp.pad(values, (0, 1))[xp.where(known, rows, spare)]
+
+    roles = ~agents.is_ego, ~agents.to_predict, ~agents.of_interest
+    apart = distance(*last_seen(agents, now, agents.position))
+    keep = {"agents": _best(agents.exists, limit["agents"], *roles, apart)}
+
+    away = _least(distance(points.position, points.exists), points.polyline, points.exists, spare)
+    on_route, routed = (each[: limit["route"]] for each in vars(scene.route).values())
+    off_route = _least(xp.zeros(len(routed), np.float32), routed, on_route, spare) > 0
+    lines = _best(polylines.exists, limit["polylines"], off_route, away)
+    if limit["points"] < held["points"]:
+        lines = _best(lines, limit["points"], off_route, away, cost=polylines.count)
+    new_row = xp.where(lines, xp.cumsum(lines, dtype=np.int32) - 1, 0)
+
+    def remap(rows: Array, known: Array) -> tuple[Any, Any]:
+        return by_polyline(new_row, rows, known), by_polyline(lines, rows, known)
+
+    owner, keep["points"] = remap(points.polyline, points.exists)
+    source, linking = remap(links.source, links.exists)
+    target, linked = remap(links.target, links.exists & links.valid)
+    link_distance = by_polyline(away, links.source, links.exists)
+    keep["links"] = _best(linking, limit["links"], ~linked, link_distance)
+    lights = scene.lights
+    lane, has_lane = remap(lights.lane, lights.exists & lights.has_lane)
+    light_distance = distance(*last_seen(lights, now, lights.stop_point))
+    keep["lights"] = _best(lights.exists, limit["lights"], light_distance)
+    route, routed = remap(scene.route.polyline, scene.route.exists)
     # A route with a hole in it would mislead, so it ends at the first loss.
-    keep_route = _best(np.logical_and.accumulate(keep_route), limit["route"])
+    keep["route"] = _best(xp.cumsum(~routed, dtype=np.int32) == 0, limit["route"])
 
-    count = polylines.count * keep_polylines
-    start = np.cumsum(count, dtype=np.int32) - count
-    cropped = whole.replace(
-        num_steps=np.array(limit["steps"], np.int32),
-        agents=_rows(agents, keep_agents),
-        points=_rows(points.replace(polyline=owner), keep_points),
-        polylines=_rows(polylines.replace(start=start), keep_polylines),
-        links=_rows(whole.links.replace(source=source, target=target, valid=linked), keep_links),
-        lights=_rows(whole.lights.replace(lane=lane, has_lane=has_lane), keep_lights),
-        route=_rows(whole.route.replace(polyline=on_route), keep_route),
-    )
-    after = Capacity.of(cropped)
-    lost = {
-        axis: np.array(getattr(whole.dropped, axis) + before[axis] - n, np.int32)
-        for axis, n in after.sizes().items()
+    keep["polylines"], count = lines, xp.where(lines, polylines.count, 0)
+    tables |= {
+        "points": points.replace(polyline=owner),
+        "polylines": polylines.replace(start=xp.cumsum(count, dtype=np.int32) - count),
+        "links": links.replace(source=source, target=target, valid=linked),
+        "lights": lights.replace(lane=lane, has_lane=has_lane),
+        "route": scene.route.replace(polyline=route),
     }
-    return pad(cropped.replace(dropped=whole.dropped.replace(**lost)), capacity=after)
+    steps = xp.asarray(xp.minimum(scene.num_steps, limit["steps"]))
+    lost = {
+        name: (table.exists & ~keep[name]).sum(dtype=np.int32) for name, table in tables.items()
+    }
+    lost["steps"] = scene.num_steps - steps
+    dropped = {axis: xp.asarray(getattr(scene.dropped, axis) + n) for axis, n in lost.items()}
+    kept: dict[str, Any] = {name: _rows(tables[name], keep[name], limit[name]) for name in tables}
+    return scene.replace(**kept, num_steps=steps, dropped=scene.dropped.replace(**dropped))
 
 
-def _last_seen(position: Array, valid: Array, now: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's latest (x, y) up to now, and whether it has one."""
-    history = np.asarray(valid)[:, now::-1]
-    latest = now - history.argmax(1)
-    return np.asarray(position)[np.arange(len(latest)), latest, :2], np.asarray(history.any(1))
+_cropped_on_device = compiled("capacity")(_cropped)
 
 
-def _best(candidates: Array, budget: int, *keys: Array, cost: Array | int = 1) -> np.ndarray:
+def _best(candidates: Array, budget: int, *keys: Array, cost: Array | None = None) -> Any:
     """The candidates that fit the budget, taken by ascending keys and then by row."""
-    order = np.lexsort((np.arange(len(candidates)), *reversed(keys)))
-    keep = np.zeros(len(candidates), bool)
-    keep[order] = np.cumsum((candidates * cost)[order]) <= budget
-    return np.asarray(keep & candidates)
+    if cost is None and budget >= len(candidates):
+        return candidates
+    xp = library(candidates, keys)
+    rows = xp.arange(len(candidates), dtype=np.int32)
+    order = xp.lexsort((rows, *reversed(keys)))
+    spent = xp.cumsum(xp.where(candidates, 1 if cost is None else cost, 0)[order])
+    return candidates & (_least(spent.astype(np.float32), order, rows >= 0, len(rows)) <= budget)
 
 
-def _rows(table: _Table, keep: np.ndarray) -> _Table:
-    return table.replace(**{name: values[keep] for name, values in vars(table).items()})
+def _least(values: Array, groups: Array, valid: Array, count: int) -> Any:
+    """The least valid value of each group; infinite for an empty one."""
+    xp = library(values, groups, valid)
+    least, groups = xp.full(count + 1, np.inf, values.dtype), xp.where(valid, groups, count)
+    if xp is not np:
+        return least.at[groups].min(jax.lax.stop_gradient(values))[:-1]
+    np.minimum.at(least, groups, values)
+    return least[:-1]
+
+
+def _rows(table: _Table, keep: Array, size: int) -> _Table:
+    if library(table, keep) is np:
+        return table.replace(**{name: values[keep] for name, values in vars(table).items()})
+    kept = ops.compact(keep, size=size)
+    return table.replace(**{name: ops.gather(each, *kept) for name, each in vars(table).items()})

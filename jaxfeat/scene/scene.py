@@ -1,7 +1,7 @@
 """`Scene` and its tables. Constructors check nothing; `build_scene` makes a scene from raw arrays.
 
 Units are metres, seconds and radians. Positions are float32 offsets from the scene's `origin`,
-along the source's own axes.
+along the source's own axes unless a transform has moved them.
 """
 
 from typing import ClassVar
@@ -10,6 +10,7 @@ from flax import struct
 from jaxtyping import Bool, Float, Int, UInt8, UInt32
 
 from ..ops.tracing import Array
+from .summary import describe
 
 ID_BYTES = 128
 NAME_BYTES = 40
@@ -82,7 +83,7 @@ class Polylines(Table):
 
 
 class Links(Table):
-    """The lane graph, as rows of `polylines`, ordered by source and then kind."""
+    """The lane graph, as rows of `polylines`, ordered by source and with each kind together."""
 
     source: Int[Array, " links"]
     target: Int[Array, " links"]
@@ -142,6 +143,15 @@ class Window(struct.PyTreeNode):
     """How many steps on each side of those are complete; `UNLIMITED` for a whole recording."""
 
 
+class Frame(struct.PyTreeNode):
+    """How transforms have moved a scene's axes, so that `to_world` can undo it. Zero as read."""
+
+    pose: Float[Array, " 3"]
+    """Where the axes lie, from `origin` and along the source's axes."""
+    mirrored: Bool[Array, ""]
+    """Whether y points to the right of x."""
+
+
 class Scene(struct.PyTreeNode):
     """One recording, or with a leading axis on every leaf, a batch. Every leaf is an array."""
 
@@ -168,6 +178,10 @@ class Scene(struct.PyTreeNode):
     route: Route
     dropped: Dropped
     window: Window
+    frame: Frame
+
+    def __repr__(self) -> str:
+        return describe(self)
 
     @property
     def exists(self) -> Bool[Array, ""]:

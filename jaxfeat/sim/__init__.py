@@ -6,6 +6,7 @@
 from .config import Config
 from .dynamics import action_table
 from .episode import Metrics, Rollout, random_policy, rollout
+from .feedback import write_state
 from .observation import observe, observe_agents
 from .preparation import prepare
 from .stepping import reset, reward, step
@@ -28,4 +29,5 @@ __all__ = [
     "rollout",
     "scene_from_tensors",
     "step",
+    "write_state",
 ]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..scene import PolylineKind, Scene
-from ..scene.frames import export_origin
+from ..scene.frames import export_shift
 from .world import ROAD_KINDS, Entity, Roads
 
 MAX_ROADS, MAX_ROAD_ROWS = 956, 10_000
@@ -18,7 +18,7 @@ def road_rows(scene: Scene, threshold: float) -> tuple[Roads, int]:
     lines = scene.polylines
     entity = _ENTITY_BY_KIND[lines.kind] * (lines.count > 0)
     # Which points survive depends on how float32 rounds world coordinates, so they are needed.
-    shift = (scene.origin - export_origin(scene))[:2].astype(np.float32)
+    shift = export_shift(scene)[:2]
     x, y = (np.asarray(scene.points.position[:, axis] + shift[axis]) for axis in (0, 1))
     owner = np.asarray(scene.points.polyline)
 

@@ -9,13 +9,8 @@ import jaxfeat as jf
 from jaxfeat.adapters import export, womd
 from jaxfeat.scene.codes import FIRST_WAYMO_CODE
 from tests.support.checks import assert_close
+from tests.support.womd_goldens import FILES, golden, read
 
-FILES = {
-    "637f20cafde22ff8": "motion_data_one_scenario.tfrecord",
-    "ee519cf571686d19": "womd_scenario_input.tfrecord",
-    "2a1e44d405a6833f": "rebuilt_2a1e44d405a6833f.tfrecord.gz",
-    "eb4b91b10ca94ff2": "rebuilt_eb4b91b10ca94ff2.tfrecord.gz",
-}
 SCRIPT_RUNS = [
     *FILES,
     *("plain", "type_other", "double_solid_white", "undefined_lane", "duplicate_light"),
@@ -26,19 +21,6 @@ SCRIPT_RAISES = [
 ]
 CASES = SCRIPT_RUNS + SCRIPT_RAISES
 METRES, SPEED, ANGLE, ORIENTATION = 3e-3, 1e-4, 1e-4, 3e-3
-
-
-@functools.cache
-def read(data, case):
-    scenes = womd.read(data / "womd/inputs" / FILES.get(case, "edge_cases.tfrecord.gz"))
-    return next(scene for scene in scenes if jf.unpack_text(scene.id) == case)
-
-
-def golden(data, case, kind):
-    if case in FILES:
-        return dict(np.load(data / f"womd/golden/{case}.{kind}.npz"))
-    file, prefix = np.load(data / "womd/golden/edge_cases.npz"), f"{case}/{kind}/"
-    return {key.removeprefix(prefix): file[key] for key in file if key.startswith(prefix)}
 
 
 @functools.cache

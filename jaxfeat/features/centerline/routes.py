@@ -12,7 +12,7 @@ from ...ops.polygons import squared_gap
 from ...ops.tracing import Array, Scalar, compiled
 from ...scene import LinkKind, PolylineKind, Scene
 from ...scene.capacity import require_single
-from ..common import observed
+from ...scene.readings import observed
 from .follow import NUPLAN_EGO_BOX, Centerline, route_centerline
 from .graph import LaneGraph, LaneRoute, lane_graph, linked_rows
 

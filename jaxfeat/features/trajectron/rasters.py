@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ... import ops
 from ...errors import DataError
 from ...ops.tracing import Array
-from ...scene import Scene
+from ...scene import Frame, Scene
 from .config import NodeType
 
 
@@ -20,7 +20,7 @@ class Raster(struct.PyTreeNode):
     channels: int = struct.field(pytree_node=False)
     pixels: UInt32[Array, "words x y"]
     to_pixels: Float[Array, "2 3"]
-    """From (x, y, 1) in the scene's frame."""
+    """From (x, y, 1) measured from the scene's origin, along the source's axes."""
 
 
 def place_raster(scene: Scene, image: ArrayLike, homography: ArrayLike) -> Raster:
@@ -38,10 +38,17 @@ def place_raster(scene: Scene, image: ArrayLike, homography: ArrayLike) -> Raste
     return Raster(len(image), ops.pack_pixels(image), matrix[:2].astype(np.float32))
 
 
-def patch_at(raster: Raster, state: jax.Array, node_type: NodeType) -> jax.Array:
-    """The patch round an agent in this state."""
-    centre = ops.dot(raster.to_pixels[:, :2], state[None, :2]) + raster.to_pixels[:, 2]
+def patch_at(raster: Raster, frame: Frame, state: jax.Array, node_type: NodeType) -> jax.Array:
+    """The patch round an agent in this state. The raster does not move with the scene."""
     turning = [state[column] for column in node_type.patch_heading]
     heading = ops.direction(jnp.stack(turning)) if len(turning) == 2 else sum(turning, 0.0)
-    size = node_type.patch_size
-    return ops.patch(raster.pixels, centre, heading, channels=raster.channels, size=size)
+    pose = ops.as_pose(state, heading)
+    pose = ops.pose_from_frame(jnp.where(frame.mirrored, ops.mirror_pose(pose), pose), frame.pose)
+    return ops.patch(
+        raster.pixels,
+        ops.dot(raster.to_pixels[:, :2], pose[None, :2]) + raster.to_pixels[:, 2],
+        pose[2],
+        channels=raster.channels,
+        size=node_type.patch_size,
+        mirrored=frame.mirrored,
+    )

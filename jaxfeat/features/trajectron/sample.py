@@ -14,7 +14,7 @@ from ...ops.indexing import arange
 from ...ops.tracing import Array, Scalar, compiled
 from ...scene import Scene
 from ...scene.capacity import require_single
-from ..common import observed
+from ...scene.readings import observed
 from .config import ETH_UCY, HEADING, POSITION, NodeType, TrajectronConfig
 from .rasters import Raster, patch_at
 from .selection import check_margin, long_runs, of_type
@@ -193,6 +193,9 @@ def _features(
         robot = rotated(line.span(line.table(kind.state), 0, ahead, row), kind.state, rotation)
         robot = standardised(robot, kind, now, robot_valid)
 
+    patch = None
+    if raster is not None:
+        patch = ops.masked(patch_at(raster, scene.frame, upright[-1], focal), valid)
     target_base = now[: 2 * (focal.target[:2] == POSITION)]
     return TrajectronFeatures(
         valid=valid,
@@ -206,7 +209,7 @@ def _features(
         neighbours={each.name: neighbours(each) for each in config.types if config.edges},
         robot_st=robot,
         robot_valid=robot_valid,
-        patch=None if raster is None else ops.masked(patch_at(raster, upright[-1], focal), valid),
+        patch=patch,
     )
 
 
