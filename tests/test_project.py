@@ -12,8 +12,6 @@ from pathlib import Path
 
 import pytest
 
-import jaxfeat as jf
-
 ROOT = Path(__file__).parent.parent
 LAYERS = ["errors", "ops", "scene", "transforms", "features", "sim", "adapters"]
 SOURCES = sorted([*ROOT.glob("jaxfeat/**/*.py"), *ROOT.glob("adapters/**/*.py")])
@@ -56,7 +54,9 @@ def test_every_subpackage_is_installed():
 
 
 def test_public_names_are_documented():
-    named = [(jf, name) for name in jf.__all__] + [(jf.ops, name) for name in jf.ops.__all__]
+    modules = (module_name(path) for path in SOURCES if path.name == "__init__.py")
+    homes = [importlib.import_module(name) for name in modules]
+    named = [(home, name) for home in homes for name in getattr(home, "__all__", ())]
     assert not [name for home, name in named if not getattr(home, name).__doc__]
 
 

@@ -6,7 +6,7 @@ import typer
 
 from jaxfeat.errors import DataError, describe
 
-from . import centerlines, convert, demo, evaluate, features, info, smart_dataset
+from . import centerlines, convert, demo, evaluate, features, info, plot, smart_dataset
 
 app = typer.Typer(
     help="Driving datasets to model inputs.",
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(info.info)
+app.command()(plot.plot)
 app.command()(centerlines.centerlines)
 app.command()(evaluate.evaluate)
 app.command()(convert.convert)

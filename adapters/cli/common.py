@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jaxfeat.errors import DataError
+from jaxfeat.errors import DataError, located
 
 from ..sources import Source, find_inputs
 
 if TYPE_CHECKING:
+    from jaxfeat.sim.config import Config
+    from jaxfeat.sim.episode import Policy
+
     from ..jobs import Report, Where
 
 Inputs = Annotated[
@@ -57,6 +60,24 @@ def input_files(patterns: list[str]) -> list[Source]:
         others = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
         typer.echo(f"Skipping what no reader knows: {skipped[0]}{others}", err=True)
     return files
+
+
+def require_free(output: Path, overwrite: bool) -> None:
+    """Raise if writing this file would replace one without leave."""
+    if output.is_dir() or (output.exists() and not overwrite):
+        raise DataError(f"{output} exists already; choose another name or pass --overwrite")
+
+
+def policy_named(name: str, config: "Config") -> "Policy":
+    """A checkpoint's network, or the random baseline, checked against the settings."""
+    from jaxfeat.sim.episode import check_policy, random_policy
+
+    from ..gpudrive import load_policy
+
+    policy = random_policy(config) if name in ("random", "random_baseline") else load_policy(name)
+    with located(name):
+        check_policy(policy, config)
+    return policy
 
 
 def where(workers: int | None, shard: str, ray: bool, ray_address: str | None) -> "Where":

@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
-from jaxfeat.errors import DataError, located
-
 from ..compilation import keep_compilations
-from .common import Inputs, Maps, input_files
+from .common import Inputs, Maps, input_files, policy_named, require_free
 
 
 def evaluate(
@@ -33,21 +31,14 @@ def evaluate(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the CSV file.")] = False,
 ) -> None:
     """Run a policy on scenes, write one row for each, and show a summary."""
-    from jaxfeat import sim
-    from jaxfeat.sim.episode import check_policy
-
     from .. import gpudrive
     from ..gpudrive.evaluation import PUBLISHED
     from ..gpudrive.results import write_csv
 
-    if output.is_dir() or (output.exists() and not overwrite):
-        raise DataError(f"{output} exists already; choose another name or pass --overwrite")
+    require_free(output, overwrite)
     files, settings = input_files(scenes), gpudrive.load_config(config) if config else PUBLISHED
     keep_compilations()
-    random = policy in ("random", "random_baseline")
-    network = sim.random_policy(settings) if random else gpudrive.load_policy(policy)
-    with located(policy):
-        check_policy(network, settings)
+    network = policy_named(policy, settings)
     output.parent.mkdir(parents=True, exist_ok=True)
 
     table = gpudrive.evaluate(

@@ -65,7 +65,8 @@ def _usable(keys: Array, valid: Array) -> jax.Array:
 
 def _by_top_k(keys: Array, k: int) -> Selection:
     room = ((0, 0), (0, max(k - keys.shape[1], 0)))
-    best, rows = jax.lax.top_k(jnp.pad(-keys, room, constant_values=-jnp.inf), k)
+    scores = masked(-keys, keys != 0)  # top_k would rank -0.0 below 0.0
+    best, rows = jax.lax.top_k(jnp.pad(scores, room, constant_values=-jnp.inf), k)
     return Selection(rows, best > -jnp.inf)
 
 

@@ -150,34 +150,10 @@ def test_damaged_records_decode_or_raise_our_error():
     assert outcomes == {jf.Scene, jf.DataError}
 
 
-def example_lists(future):
-    """Three agent rows and five points, the last of each padding; two lights that swap slots."""
-    lists = {
-        "scenario/id": b"example",
-        "state/id": [7.0, 8.0, -1.0],
-        "state/type": [1.0, 2.0, -1.0],
-        "state/is_sdc": [0, 1, -1],
-        "state/tracks_to_predict": [1, 0, -1],
-        "roadgraph_samples/xyz": np.arange(15.0),
-        "roadgraph_samples/id": [5, 5, 6, 6, -1],
-        "roadgraph_samples/type": [2, 2, 16, 16, -1],
-        "roadgraph_samples/valid": [1, 1, 1, 1, 0],
-    }
-    names = ["x", "y", "z", "length", "width", "height", "bbox_yaw", "velocity_x", "velocity_y"]
-    for period, steps in {"past": 2, "current": 1, **({"future": 3} if future else {})}.items():
-        lists[f"state/{period}/valid"] = np.repeat([1, 1, 0], steps)
-        lists |= {f"state/{period}/{name}": np.repeat([1.0, 2.0, -1.0], steps) for name in names}
-        lanes = np.tile([9, 5] if period == "past" else [5, 9], steps)
-        lights = {"id": lanes, "state": lanes - 3, "valid": lanes * 0 + 1}
-        lights |= dict.fromkeys("xyz", lanes * 1.0)
-        lists |= {f"traffic_light_state/{period}/{name}": v for name, v in lights.items()}
-    return lists
-
-
 @pytest.mark.parametrize("packed", [False, True])
 @pytest.mark.parametrize("future", [False, True])
 def test_an_example_takes_its_sizes_from_the_data(future, packed):
-    scene = womd.decode(waymo.encode(waymo.example(example_lists(future)), packed=packed))
+    scene = womd.decode(waymo.encode(waymo.example(waymo.example_lists(future)), packed=packed))
     steps = 6 if future else 3
     assert (jf.unpack_text(scene.id), scene.current_step, scene.num_steps) == ("example", 2, steps)
     assert jf.unpack_ids(scene.agents.id).tolist() == [7, 8]
@@ -191,4 +167,4 @@ def test_an_example_takes_its_sizes_from_the_data(future, packed):
 
 def test_an_example_with_a_short_list_names_the_key():
     with pytest.raises(jf.DataError, match="state/past/x has 1 values"):
-        decode(waymo.example(example_lists(True) | {"state/past/x": [1.0]}))
+        decode(waymo.example(waymo.example_lists(True) | {"state/past/x": [1.0]}))

@@ -10,14 +10,30 @@ from hypothesis import given, settings
 
 import jaxfeat as jf
 from jaxfeat.adapters import town
-from tests.support.checks import assert_finite, assert_same, assert_transforms_agree, gradient_of
+from tests.support.checks import (
+    assert_finite,
+    assert_lowers_for_accelerators,
+    assert_same,
+    assert_transforms_agree,
+    gradient_of,
+)
 from tests.support.scenes import CAPACITY, padded_scene, random_scene, seeds, with_junk
+from tests.support.tokens import random_vocabulary
 
 ANY_TYPE = dataclasses.replace(jf.NUSCENES.types[0], agent_types=tuple(jf.AgentType), radii=(60.0,))
 EVERYONE = jf.TrajectronConfig(types=(ANY_TYPE,), robot_type="VEHICLE")
+VOCABULARY = random_vocabulary()
+
+
+def tokenised(scene):
+    features = jf.catk_features(scene, history_steps=5, future_steps=10, max_segments=40)
+    return features, jf.map_tokens(features, VOCABULARY), jf.agent_tokens(features, VOCABULARY)
+
+
 FEATURES = {
     "smart": jf.smart_features,
     "vbd": functools.partial(jf.vbd_features, num_agents=4, num_polylines=6, nearest_points=9),
+    "catk": tokenised,
     "centerline": lambda scene: jf.centerline_features(scene, 0, samples=9),
     "trajectron": lambda scene: jf.trajectron_features(
         scene.replace(dt=np.float32(1)), 3, 0, config=EVERYONE, max_neighbours=3, rotation=0.5
@@ -30,6 +46,11 @@ gradient = functools.cache(gradient_of)
 @features
 def test_transforms_agree(function):
     assert_transforms_agree(function, (padded_scene(1),), (padded_scene(2),))
+
+
+@features
+def test_it_lowers_for_accelerators(function):
+    assert_lowers_for_accelerators(function, padded_scene(0))
 
 
 @features

@@ -27,8 +27,9 @@ def test_nearest(k, radius, queries, points, valid):
 @pytest.mark.parametrize("distinct", [1, 7, 10**6])
 def test_ties_go_to_the_lower_row_in_long_rows(k, distinct):
     rng = np.random.default_rng(k)
-    keys = rng.integers(0, distinct, (3, 3000)).astype(np.float32)
-    valid = rng.random(keys.shape) < [[1.0], [0.6], [0.01]]
+    keys = (rng.integers(0, distinct, (4, 3000)) - distinct // 2).astype(np.float32)
+    keys[:, ::2] *= -1  # -0.0 equals 0.0
+    valid = rng.random(keys.shape) < [[1.0], [0.6], [0.01], [0.0]]
     order = np.argsort(np.where(valid, keys, np.inf), axis=1, kind="stable")
     assert_close(ops.smallest_mask(keys, valid, k=k), valid & (np.argsort(order, axis=1) < k))
     kept = np.take_along_axis(valid, order, axis=1)[:, :k]

@@ -1,5 +1,7 @@
 """What every kernel promises: it transforms, ignores masked values and has finite gradients."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from jaxfeat import ops
 from tests.support.checks import (
     assert_finite,
+    assert_lowers_for_accelerators,
     assert_same,
     assert_transforms_agree,
     gradient_of,
@@ -15,6 +18,7 @@ from tests.support.checks import (
 
 TIMES, QUERY = np.arange(8, dtype=np.float32), np.float32([1, 2, 0.5])
 POINTS = np.float32(np.c_[TIMES, -TIMES] / 4)
+PIXELS = ops.pack_pixels(np.arange(9, dtype=np.uint8).reshape(1, 3, 3))
 BOX = np.float32([[0, 0, 1, 2, 1]])
 FORKS = np.int32(np.c_[TIMES + 1, TIMES + 2] % 8)
 
@@ -42,6 +46,9 @@ KERNELS = {
     "shortest_paths": lambda x, m: ops.shortest_paths(
         FORKS, abs(x[:, 0]), m, sources=TIMES < 2, goals=TIMES > 6
     ),
+    "patch": lambda x, m: ops.patch(
+        PIXELS, ops.masked(x, m)[0, :2], ops.masked(x, m)[0, 2], channels=1, size=(1, 1, 1, 2)
+    ),
     "project_to_polyline": lambda x, m: ops.project_to_polyline(x, m, QUERY),
 }
 kernels = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
@@ -57,6 +64,19 @@ def inputs(seed, share=0.7):
 @kernels
 def test_transforms_agree(kernel):
     assert_transforms_agree(kernel, inputs(0), inputs(1))
+
+
+@kernels
+def test_it_lowers_for_accelerators(kernel):
+    assert_lowers_for_accelerators(kernel, *inputs(0))
+
+
+@pytest.mark.parametrize("k", [1, 200])
+def test_an_accelerator_selects_with_top_k(k):
+    select = functools.partial(ops.smallest, valid=np.array(True), k=k)
+    for text in assert_lowers_for_accelerators(select, np.zeros((8, 900), np.float32)):
+        assert "top_k" in text.replace("topk", "top_k")
+        assert "while" not in text
 
 
 @kernels

@@ -1,5 +1,6 @@
 import itertools
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -46,3 +47,20 @@ def test_misuse_is_explained():
         jf.pad(jf.stack([random_scene(0)]))
     with pytest.raises(ValueError, match="whole number"):
         jf.Capacity(agents=-1)
+
+
+def test_a_scene_prints_as_one_line():
+    scene = jf.build_scene(jf.TrackArrays(np.zeros((2, 5, 2))), id="a", current_step=1)
+    text = "Scene('a', step 1 of 5 at 0.1 s, 2 agents, 0 polylines, 0 points, 0 lights)"
+    assert repr(scene) == repr(jax.device_put(jf.pad(scene))) == text
+    assert repr(jf.stack([scene] * 3)).startswith(
+        "Scene(batch of (3,), room for 5 steps, 16 agents"
+    )
+    traced = []
+    shapes = jax.eval_shape(lambda scene: traced.append(repr(scene)) or scene, scene)
+    assert (
+        traced
+        == [repr(shapes)]
+        == ["Scene(room for 5 steps, 2 agents, 0 polylines, 0 points, 0 lights)"]
+    )
+    assert repr(jax.tree.map(lambda _: None, scene)) == "Scene(...)"

@@ -1,5 +1,7 @@
 """Comparisons, and the rules that every core function keeps."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -41,6 +43,20 @@ def assert_transforms_agree(function, first, second, atol=1e-5):
     sharded = batched(*jax.device_put(batch, NamedSharding(mesh, PartitionSpec("batch"))))
     assert not jax.tree.leaves(sharded)[0].is_fully_replicated
     assert_same(jax.device_get(sharded), expected, atol)
+
+
+def assert_lowers_for_accelerators(function, *arguments):
+    """Batched, for CUDA and TPU: no host callback, no float64, no product at low precision."""
+    leaves, structure = jax.tree.flatten(arguments)
+    batch = [jax.ShapeDtypeStruct((2, *leaf.shape), leaf.dtype) for leaf in leaves]
+    flat = jax.jit(jax.vmap(lambda *v: jax.tree.leaves(function(*structure.unflatten(v)))))
+    exports = (jax.export.export(flat, platforms=[each])(*batch) for each in ("cuda", "tpu"))
+    texts = [re.sub(r"loc\(.*", "", each.mlir_module()) for each in exports]
+    for text in texts:
+        assert not re.search(r"callback|[<x]f64>|[<x]b?f16>|infeed|outfeed|stablehlo\.send", text)
+        for product in re.findall(r"stablehlo\.(?:dot|convolution).*", text):
+            assert "precision = [HIGHEST, HIGHEST]" in product
+    return texts
 
 
 def cpus():

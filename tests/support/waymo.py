@@ -128,3 +128,27 @@ def example(lists):
         return {3: {1: list(values.astype(np.int64))}}
 
     return {1: {1: [{1: key.encode(), 2: feature(values)} for key, values in lists.items()]}}
+
+
+def example_lists(future):
+    """Three agent rows and five points, the last of each padding; two lights that swap slots."""
+    lists = {
+        "scenario/id": b"example",
+        "state/id": [7.0, 8.0, -1.0],
+        "state/type": [1.0, 2.0, -1.0],
+        "state/is_sdc": [0, 1, -1],
+        "state/tracks_to_predict": [1, 0, -1],
+        "roadgraph_samples/xyz": np.arange(15.0),
+        "roadgraph_samples/id": [5, 5, 6, 6, -1],
+        "roadgraph_samples/type": [2, 2, 16, 16, -1],
+        "roadgraph_samples/valid": [1, 1, 1, 1, 0],
+    }
+    names = ["x", "y", "z", "length", "width", "height", "bbox_yaw", "velocity_x", "velocity_y"]
+    for period, steps in {"past": 2, "current": 1, **({"future": 3} if future else {})}.items():
+        lists[f"state/{period}/valid"] = np.repeat([1, 1, 0], steps)
+        lists |= {f"state/{period}/{name}": np.repeat([1.0, 2.0, -1.0], steps) for name in names}
+        lanes = np.tile([9, 5] if period == "past" else [5, 9], steps)
+        lights = {"id": lanes, "state": lanes - 3, "valid": lanes * 0 + 1}
+        lights |= dict.fromkeys("xyz", lanes * 1.0)
+        lists |= {f"traffic_light_state/{period}/{name}": v for name, v in lights.items()}
+    return lists

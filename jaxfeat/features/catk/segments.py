@@ -115,12 +115,15 @@ def map_segments(scene: Scene, size: int, codes: CatkCodes) -> MapSegments:
     polyline = ops.gather(paths.polyline, first, exists)
     labels = jnp.stack([_types(scene, group, codes), group, _lights(scene, codes)], axis=1)
     unplaced = starts.sum(dtype=jnp.int32) - found.sum(dtype=jnp.int32)
+    types, pl_type, light_type = ops.gather(labels, polyline, exists).T
     return MapSegments(
         exists,
         polyline,
         places[:, :3],
         ops.direction(places[:, 3] - places[:, 0]),
-        *ops.gather(labels, polyline, exists).T,
+        types,
+        pl_type,
+        light_type,
         overflow=jnp.maximum(total - size, 0) + unplaced,
     )
 
@@ -153,7 +156,7 @@ def _areas(scene: Scene, chosen: jax.Array) -> _Paths:
     corners = ops.gather(scene.points.position, rows, chosen)
     # An area that is given by its axis has both left corners, and both right ones, in one place.
     axis = ops.direction(corners[:, 2] - corners[:, 0])
-    aside = ops.masked(lines.width, chosen)[:, None] * np.float32([[0.5, -0.5, -0.5, 0.5]])
+    aside = ops.masked(lines.width, chosen)[:, None] * np.array([[0.5, -0.5, -0.5, 0.5]], "f4")
     corners += ops.rotate(jnp.stack([0 * aside, aside, 0 * aside], axis=-1), axis[:, None])
     a, b, c, d = jnp.unstack(corners, axis=1)
     lengthwise = (ops.norm((b - a)[:, :2]) > ops.norm((c - b)[:, :2]))[:, None]

@@ -161,7 +161,7 @@ def _token_poses(agents: SmartAgents, now: int) -> tuple[jax.Array, jax.Array]:
     """Each track at every fifth step, without flips, and led back to the last such step."""
     valid = agents.valid_mask
 
-    def steady(before: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+    def steady(before: jax.Array, now: tuple[Array, Array]) -> tuple[jax.Array, jax.Array]:
         flipped = now[1] & (jnp.abs(ops.wrap_angle(now[0] - before)) > _LARGEST_TURN)
         return (jnp.where(flipped, before, now[0]),) * 2
 
