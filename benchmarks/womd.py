@@ -83,7 +83,7 @@ def command_line(kind, shard, folder):
     start = time.perf_counter()
     with contextlib.redirect_stdout(None):
         cli.app(["features", kind, str(shard), "-o", str(folder / kind)], standalone_mode=False)
-    count = len(list((folder / kind).iterdir()))
+    count = len(list((folder / kind).glob("*.npz")))
     return count, count / (time.perf_counter() - start), timing.peak_megabytes()
 
 

@@ -9,7 +9,7 @@ from flax import struct
 from jaxtyping import Bool, Float, Int, UInt32
 
 from .. import ops
-from ..ops.indexing import arange
+from ..ops.indexing import arange, running_sum
 from ..ops.tracing import Array, Scalar, compiled
 from ..scene import Agents, LinkKind, PolylineKind, Scene
 from ..scene.capacity import require_single
@@ -199,7 +199,7 @@ def _polygons(scene: Scene, polygons: ops.Selection, codes: SmartCodes) -> Smart
 def _points(scene: Scene, polygons: ops.Selection, codes: SmartCodes) -> SmartPoints:
     lines, slots = scene.polylines, arange(len(scene.points.exists))
     count = ops.gather(lines.count - 1, *polygons)
-    first_slot, run = jnp.cumsum(count) - count, ops.run_numbers(count, size=len(slots))
+    first_slot, run = running_sum(count) - count, ops.run_numbers(count, size=len(slots))
     exists = slots < count.sum()
     line = look_up(codes.line_point, lines.type, lines.exists)
     types = _by_kind(lines.kind, codes.lane_point, codes.edge_point, line, codes.crosswalk_point)

@@ -1,5 +1,7 @@
 """Masked selection: the building blocks that keep padding out of results and gradients."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -55,19 +57,45 @@ def compact(keep: Bool[Array, " rows"], *, size: int | None = None) -> Selection
     size = len(keep) if size is None else size
     slot = arange(size)
     if len(keep) <= _FEW * size:
-        count = jnp.cumsum(keep, dtype=jnp.int32)
+        count = running_sum(keep)
         rows = jnp.zeros(size, jnp.int32).at[jnp.where(keep, count - 1, size)]
         return Selection(rows.set(arange(len(keep)), mode="drop"), slot < count[-1:].sum())
     # For a few out of many, find each one's word of flags and then its bit, by counting bits.
     words = _packed(keep)
     counts = jax.lax.population_count(words).astype(jnp.int32)
     word, valid = run_numbers(counts, size=size), slot < counts.sum()
-    bits, passed = gather(words, word, valid), gather(jnp.cumsum(counts) - counts, word, valid)
+    bits, passed = gather(words, word, valid), gather(running_sum(counts) - counts, word, valid)
     bit = jnp.zeros_like(bits)
     for half in (16, 8, 4, 2, 1):
         below = jax.lax.population_count(bits & ((1 << (bit + half)) - 1)).astype(jnp.int32)
         bit = jnp.where(below <= slot - passed, bit + half, bit)
     return Selection(masked(word * _WORD + bit.astype(jnp.int32), valid), valid)
+
+
+def running_sum(values: Shaped[Array, " rows"]) -> Shaped[jax.Array, " rows"]:
+    """`cumsum`, with flags as int32. Floats are added in order, so errors grow with the length."""
+    values = jnp.asarray(values, jnp.int32 if values.dtype == bool else values.dtype)
+    return _running(jax.lax.add, jax.lax.cumsum, values, start=0, reverse=False)
+
+
+def _running(
+    combine: Callable[[Array, Array], jax.Array],
+    parallel: Callable[..., jax.Array],
+    values: Array,
+    start: int,
+    reverse: bool,
+) -> jax.Array:
+    """On a CPU, a plain loop runs and compiles three times as fast as XLA's parallel scan."""
+
+    def in_order(values: Array) -> jax.Array:
+        def step(total: Array, value: Array) -> tuple[Array, Array]:
+            return (combine(total, value),) * 2
+
+        first: Array = jnp.asarray(start, values.dtype)
+        return jnp.asarray(jax.lax.scan(step, first, values, reverse=reverse)[1])
+
+    others = functools.partial(parallel, reverse=reverse)
+    return jnp.asarray(jax.lax.platform_dependent(values, cpu=in_order, default=others))
 
 
 def _packed(flags: Array) -> jax.Array:
@@ -105,7 +133,8 @@ def _nearest_true(flags: Array, ahead: bool) -> jax.Array:
     none = size if ahead else -1
     if size > _MOST_PACKED:
         rows = jnp.where(flags, number, none)
-        return jax.lax.cummin(rows, reverse=True) if ahead else jax.lax.cummax(rows)
+        scans = (jax.lax.min, jax.lax.cummin) if ahead else (jax.lax.max, jax.lax.cummax)
+        return _running(*scans, rows, start=none, reverse=ahead)
     # A track's flags fit in a few words, and counting their zeros is faster than XLA's scan.
     words = _packed(flags)
     closest = jnp.full(size, none, jnp.int32)
@@ -136,4 +165,4 @@ def run_numbers(lengths: Int[Array, " runs"], *, size: int) -> Int[jax.Array, " 
     >>> run_numbers(jnp.array([2, 0, 1]), size=4).tolist()
     [0, 0, 2, 3]
     """
-    return jnp.cumsum(jnp.zeros(size, jnp.int32).at[jnp.cumsum(lengths)].add(1, mode="drop"))
+    return running_sum(jnp.zeros(size, jnp.int32).at[running_sum(lengths)].add(1, mode="drop"))

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Bool, Float, Int
 
-from .indexing import arange, gather
+from .indexing import arange, gather, running_sum
 from .tracing import Array
 
 WINDOW = 64
@@ -131,7 +131,7 @@ def sums_within_runs(
     coarse = jnp.round(values * 1024)
 
     def since_first(parts: Array) -> jax.Array:
-        before = jnp.cumsum(parts) - parts
+        before = running_sum(parts) - parts
         return (before - before[first]).astype(values.dtype)
 
     return since_first(coarse.astype(jnp.int32)) / 1024 + since_first(values - coarse / 1024)

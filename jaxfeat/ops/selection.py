@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
-from .indexing import Selection, arange, compact, masked
+from .indexing import Selection, arange, compact, masked, running_sum
 from .tracing import Array, Scalar, compiled, in_turn_on_cpu
 
 _FOLD = 32  # slices that are combined before a reduction; see _count_below
@@ -149,11 +149,11 @@ def _nth_true(flags: Array, n: Array) -> jax.Array:
     """The column of each row's n-th true flag, found without a running sum over the whole row."""
     blocks = jnp.reshape(flags, (len(flags), flags.shape[1] // _BLOCK, _BLOCK))
     sizes = blocks.sum(2, dtype=jnp.uint8).astype(jnp.int32)
-    passed = jnp.cumsum(sizes, axis=1) < n[:, None]
+    passed = jax.vmap(running_sum)(sizes) < n[:, None]
     block = passed.sum(1, dtype=jnp.int32)
     wanted = n - masked(sizes, passed).sum(1, dtype=jnp.int32)
     inside = jnp.take_along_axis(blocks, block[:, None, None], axis=1, mode="clip")[:, 0]
-    seen = jnp.cumsum(inside, axis=1, dtype=jnp.int32)
+    seen = jax.vmap(running_sum)(inside)
     return block * _BLOCK + (seen < wanted[:, None]).sum(1, dtype=jnp.int32)
 
 

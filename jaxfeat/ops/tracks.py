@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Bool, Float
 
 from .geometry import TURN, wrap_angle
-from .indexing import arange, gather, masked, next_valid, predecessor, previous_valid
+from .indexing import arange, gather, masked, next_valid, predecessor, previous_valid, running_sum
 from .tracing import Array, Scalar, compiled
 
 # Seconds within which two times are one. 5 * 0.1 and 0.5 differ in float32.
@@ -122,7 +122,7 @@ def unwrap_angles(
     """
     earlier = predecessor(valid)
     jump = masked(angles, earlier.valid) - gather(angles, *earlier)
-    return masked(angles - TURN * jnp.cumsum(jnp.round(jump / TURN)), valid)
+    return masked(angles - TURN * running_sum(jnp.round(jump / TURN)), valid)
 
 
 def blend(

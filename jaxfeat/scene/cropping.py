@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import ops
 from ..errors import CapacityError
+from ..ops.indexing import running_sum
 from ..ops.tracing import Array, compiled
 from .batch import unpad
 from .capacity import Capacity, require_single
@@ -70,7 +71,7 @@ def _cropped(scene: Scene, capacity: Capacity) -> Scene:
     lines = _best(polylines.exists, limit["polylines"], off_route, away)
     if limit["points"] < held["points"]:
         lines = _best(lines, limit["points"], off_route, away, cost=polylines.count)
-    new_row = xp.where(lines, xp.cumsum(lines, dtype=np.int32) - 1, 0)
+    new_row = xp.where(lines, _running_sum(lines) - 1, 0)
 
     def remap(rows: Array, known: Array) -> tuple[Any, Any]:
         return by_polyline(new_row, rows, known), by_polyline(lines, rows, known)
@@ -86,12 +87,12 @@ def _cropped(scene: Scene, capacity: Capacity) -> Scene:
     keep["lights"] = _best(lights.exists, limit["lights"], light_distance)
     route, routed = remap(scene.route.polyline, scene.route.exists)
     # A route with a hole in it would mislead, so it ends at the first loss.
-    keep["route"] = _best(xp.cumsum(~routed, dtype=np.int32) == 0, limit["route"])
+    keep["route"] = _best(_running_sum(~routed) == 0, limit["route"])
 
     keep["polylines"], count = lines, xp.where(lines, polylines.count, 0)
     tables |= {
         "points": points.replace(polyline=owner),
-        "polylines": polylines.replace(start=xp.cumsum(count, dtype=np.int32) - count),
+        "polylines": polylines.replace(start=_running_sum(count) - count),
         "links": links.replace(source=source, target=target, valid=linked),
         "lights": lights.replace(lane=lane, has_lane=has_lane),
         "route": scene.route.replace(polyline=route),
@@ -116,8 +117,12 @@ def _best(candidates: Array, budget: int, *keys: Array, cost: Array | None = Non
     xp = library(candidates, keys)
     rows = xp.arange(len(candidates), dtype=np.int32)
     order = xp.lexsort((rows, *reversed(keys)))
-    spent = xp.cumsum(xp.where(candidates, 1 if cost is None else cost, 0)[order])
+    spent = _running_sum(xp.where(candidates, 1 if cost is None else cost, 0)[order])
     return candidates & (_least(spent.astype(np.float32), order, rows >= 0, len(rows)) <= budget)
+
+
+def _running_sum(values: Array) -> Any:
+    return np.cumsum(values, dtype=np.int32) if library(values) is np else running_sum(values)
 
 
 def _least(values: Array, groups: Array, valid: Array, count: int) -> Any:

@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Bool, Float, Int
 
 from ... import ops
-from ...ops.indexing import arange
+from ...ops.indexing import arange, running_sum
 from ...ops.runs import count_below, sums_within_runs
 from ...ops.tracing import Array
 from ...scene import LaneType, LinkKind, PolylineKind, Scene, StopLineType
@@ -105,7 +105,7 @@ def map_segments(scene: Scene, size: int, codes: CatkCodes) -> MapSegments:
     count = (samples + _SAMPLES - 3) // _SAMPLES + (samples == 2).astype(jnp.int32)
     run, slot, total = ops.run_numbers(count, size=size), arange(size), count.sum()
     exists = slot < total
-    by_run = jnp.stack([jnp.cumsum(count) - count, samples, first, last], axis=1)
+    by_run = jnp.stack([running_sum(count) - count, samples, first, last], axis=1)
     first_slot, samples, first, last = ops.gather(by_run, run, exists).T
     begin = (slot - first_slot) * _SAMPLES
     span = jnp.minimum(samples - begin, _SAMPLES)

@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Bool, Float, Int
 
 from ... import ops
-from ...ops.indexing import arange
+from ...ops.indexing import arange, running_sum
 from ...ops.polygons import squared_gap, squared_gap_to_bounds
 from ...ops.polylines import END_SLACK
 from ...ops.runs import Runs, closest_in_runs, count_below
@@ -149,7 +149,7 @@ def _join(graph: LaneGraph, lanes: Array, valid: jax.Array, pose: Array, origin:
     joint = (jnp.roll(anchors, -1, 0) - anchors).astype(pose.dtype) - ends[:, 1]
     joint = ops.masked(joint + jnp.roll(ends[:, 0], -1, 0), goes_on)
     length, gap = ops.masked(graph.length[lanes], valid), ops.norm(joint)
-    begins = jnp.pad(jnp.cumsum(length + gap)[:-1], (1, 0))
+    begins = jnp.pad(running_sum(length + gap)[:-1], (1, 0))
     runs = runs._replace(size=ops.masked(runs.size, valid), tail=runs.tail + joint)
     return _Path(runs, bounds, valid, begins, begins + length)
 
@@ -168,7 +168,7 @@ def _project(graph: LaneGraph, path: _Path) -> tuple[jax.Array, jax.Array]:
     bound = jnp.where(path.valid, jnp.sqrt(squared_gap_to_bounds(low, high)), jnp.inf)
     gap, segment = closest_in_runs(graph.planes, runs, bound, lambda w: squared_gap(w.start, w.end))
 
-    passed, closest = jnp.cumsum(runs.size), jnp.argmin(gap)
+    passed, closest = running_sum(runs.size), jnp.argmin(gap)
     firsts = passed - runs.size
     number = firsts[closest] + segment[closest] + arange(_REFINED) + 1 - _REFINED // 2
     number = jnp.clip(number, 0, jnp.maximum(passed[-1] - 1, 0))

@@ -6,7 +6,7 @@ from flax import struct
 from jaxtyping import Bool, Float, Int
 
 from ... import ops
-from ...ops.indexing import arange
+from ...ops.indexing import arange, running_sum
 from ...ops.polylines import headings_in_runs
 from ...ops.runs import WINDOW, Runs, sums_within_runs
 from ...ops.tracing import Array, compiled
@@ -69,7 +69,7 @@ def lane_graph(scene: Scene, *, max_successors: int = 16) -> LaneGraph:
 
     onward = links.exists & links.valid & (links.kind == LinkKind.SUCCESSOR)
     source = jnp.where(onward, links.source, len(row))
-    number = jnp.cumsum(onward, dtype=jnp.int32)
+    number = running_sum(onward)
     first = jnp.full_like(row, len(onward)).at[source].min(number, mode="drop")
     slot = number - ops.gather(first, source, onward)
     successors = jnp.repeat(row[:, None], max_successors, axis=1)
@@ -103,7 +103,7 @@ def build_graph(
 ) -> LaneGraph:
     """The graph of polylines that lie end to end in `points`."""
     points = jnp.pad(points, ((0, WINDOW + 1), (0, 0)))
-    start, owner = jnp.cumsum(count) - count, ops.run_numbers(count, size=len(points))
+    start, owner = running_sum(count) - count, ops.run_numbers(count, size=len(points))
     first, size = (ops.gather(each, owner, owner < len(count)) for each in (start, count))
     steps = ops.norm(jnp.diff(points, axis=0, append=points[-1:]))
     arc_length = sums_within_runs(steps, first)
