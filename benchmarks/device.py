@@ -1,6 +1,5 @@
 """Every core function: bare, under `jit`, and under `jit(vmap)`, at three sizes."""
 
-import functools
 import itertools
 import re
 
@@ -45,10 +44,7 @@ def shapes(tree):
 
 
 def rows(names, sizes, batches):
-    block = jax.device_put(np.zeros(1 << 22, np.float32))
-    copy = functools.partial(jax.jit(lambda values: values + 1), block)
-    copy_rate = 2 * block.nbytes / timing.milliseconds({0: copy})[0]
-    print(f"A copy moves {copy_rate / 1e6:.1f} GB a second")
+    copy_rate = timing.copy_rate()
     for (name, (function, prepare)), size in itertools.product(cases.CORE.items(), cases.SIZES):
         if re.search(names, name) and re.search(sizes, size):
             arguments = [prepare(jf.pad(scene)) for scene in cases.scenes(size)]

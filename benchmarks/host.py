@@ -70,24 +70,26 @@ def jobs_on(scene, folder):
     yield "export.as_pickle", partial(export.as_pickle, exported)
 
 
+def size_of(result):
+    """The bytes of the arrays in a scene or an export."""
+    if isinstance(result, dict | list | tuple):
+        return sum(map(size_of, result.values() if isinstance(result, dict) else result))
+    return sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(result))
+
+
 def measured(job, copy_rate):
-    first, warm = timing.once(job), timing.milliseconds({0: job}, 0.2)[0]
+    first, warm = (
+        timing.once(lambda: job() is None),
+        timing.milliseconds({0: lambda: job() is None}, 0.2)[0],
+    )
     tracemalloc.start()
     result, peak = job(), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    leaves = jax.tree.leaves(result, lambda node: isinstance(node, dict))
-    leaves = [
-        leaf
-        for each in leaves
-        for leaf in (export.flatten(each).values() if isinstance(each, dict) else [each])
-    ]
-    written = sum(np.asarray(leaf).nbytes for leaf in leaves)
-    return first, warm, peak / 2**20, warm * copy_rate / (2 * written)
+    return first, warm, peak / 2**20, warm * copy_rate / (2 * size_of(result))
 
 
 def rows(data, folder):
-    block = np.zeros(1 << 22, np.float32) + 1
-    copy_rate = 2 * block.nbytes / timing.milliseconds({0: block.copy})[0]
+    copy_rate = timing.copy_rate()
     for size in cases.SIZES:
         for name, job in jobs_on(cases.scenes(size)[0], folder / size):
             yield name, size, *measured(job, copy_rate)

@@ -51,6 +51,16 @@ def milliseconds(jobs, seconds=0.5):
     return {name: statistics.median(each) for name, each in times.items()}
 
 
+def copy_rate():
+    """Bytes read and written a millisecond, in place on 16 MB."""
+    add, block = jax.jit(lambda v: v + 1, donate_argnums=0), [jax.numpy.zeros(1 << 22)]
+    rate = (
+        2 * block[0].nbytes / milliseconds({0: lambda: block.append(add(block.pop())) or block})[0]
+    )
+    print(f"A copy moves {rate / 1e6:.0f} GB a second")
+    return rate
+
+
 def compile_seconds(function, *args):
     jax.clear_caches()
     return once(lambda: jax.jit(function).lower(*args).compile() and None) / 1e3
@@ -72,8 +82,9 @@ def peak_megabytes():
 
 
 def table(header, rows):
-    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
+    for number, row in enumerate(rows):
+        if number == 0:
+            print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
         cells = (_figure(cell) if isinstance(cell, float) else str(cell) for cell in row)
         print(f"| {' | '.join(cells)} |", flush=True)
 

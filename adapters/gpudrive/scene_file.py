@@ -6,6 +6,7 @@ import operator
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -169,21 +170,20 @@ def _map(roads: list[_Road]) -> tuple[MapArrays, int]:
 
 
 def _lights(lights: dict[int, _Light]) -> LightArrays | None:
-    reports = []
     for lane, light in lights.items():
-        states = [_LIGHT_STATES.get(name, LightState.UNKNOWN) for name in light.state]
-        heights = light.z or [0.0] * len(states)
-        columns: list[Sequence[float]] = [light.time_index, states, light.x, light.y, heights]
+        columns = light.time_index, light.state, light.x, light.y, light.z or light.x
         if len(set(map(len, columns))) > 1:
             raise DataError(f"the lists of the light of lane {lane} differ in length")
-        reports += [(lane, *report) for report in zip(*columns, strict=True)]
-    if not reports:
+    if not any(light.state for light in lights.values()):
         return None
-    lanes, steps, shown, *stop = zip(*reports, strict=True)
-    width = 3 if all(light.z for light in lights.values()) else 2
+
+    def joined(name: str) -> list[Any]:
+        return [value for light in lights.values() for value in getattr(light, name)]
+
+    axes = "xyz" if all(light.z for light in lights.values()) else "xy"
     return LightArrays(
-        np.array(steps, np.int64),
-        np.array(lanes, np.int64),
-        shown,
-        np.array(stop[:width], np.float32).T,
+        np.array(joined("time_index"), np.int64),
+        np.array(list(lights), np.int64).repeat([len(light.state) for light in lights.values()]),
+        [_LIGHT_STATES.get(name, LightState.UNKNOWN) for name in joined("state")],
+        np.array([joined(axis) for axis in axes], np.float32).T,
     )

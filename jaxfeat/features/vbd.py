@@ -209,12 +209,13 @@ def _choose_polylines(
     def survey(points: Points, kind: Array, xy: Array, present: Array) -> tuple[Array, Array]:
         """Whether each polyline qualifies, and its squared distance to the nearest agent."""
         has_code = ops.gather(kind < len(codes.first_polyline_code), points.polyline, points.exists)
-        pairs = present[:, None] & has_code[None]
-        distance = ops.squared_distances(xy, points.position[:, :2])
+        # What is absent lies infinitely far away, which spares a mask for each pair.
+        xy = jnp.where(present[:, None], xy, -jnp.inf)
+        places = jnp.where(has_code[:, None], points.position[:, :2], jnp.inf)
         # Row by row, because XLA's CPU backend would first write out what a reduction reads.
-        among_nearest = ops.smallest_mask(distance, pairs, k=nearest)
+        among_nearest = ops.nearest_mask(xy, places, has_code, k=nearest)
         near = functools.reduce(jax.lax.bitwise_or, jnp.unstack(among_nearest))
-        closest = functools.reduce(jax.lax.min, jnp.unstack(jnp.where(pairs, distance, jnp.inf)))
+        closest = functools.reduce(jax.lax.min, jnp.unstack(ops.squared_distances(xy, places)))
         owner = jnp.where(points.exists, points.polyline, size)
         return (
             jnp.zeros(size, bool).at[owner].max(near, mode="drop"),

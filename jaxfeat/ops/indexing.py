@@ -73,7 +73,9 @@ def compact(keep: Bool[Array, " rows"], *, size: int | None = None) -> Selection
 
 
 def running_sum(values: Shaped[Array, " rows"]) -> Shaped[jax.Array, " rows"]:
-    """`cumsum`, with flags as int32. Floats are added in order, so errors grow with the length."""
+    """`cumsum`, with flags as int32."""
+    if jnp.issubdtype(values.dtype, jnp.floating):
+        return jnp.cumsum(values)  # added in order, floats would lose precision with the length
     values = jnp.asarray(values, jnp.int32 if values.dtype == bool else values.dtype)
     return _running(jax.lax.add, jax.lax.cumsum, values, start=0, reverse=False)
 

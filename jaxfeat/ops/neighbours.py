@@ -1,7 +1,9 @@
 """Exact nearest-k selection under a mask. On a tie the lower row wins."""
 
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -9,9 +11,11 @@ import jax.numpy as jnp
 from jaxtyping import Bool, Float, Int
 
 from .geometry import norm
-from .indexing import gather, masked
-from .selection import smallest, smallest_mask
-from .tracing import Array, Scalar, compiled, in_turn_on_cpu
+from .indexing import Selection, gather, masked
+from .selection import count_below_limit, smallest, smallest_mask
+from .tracing import Array, Scalar, compiled, map_leading
+
+_FEW_PAIRS, _CACHED_PAIRS, _FEWEST_QUERIES = 1 << 16, 1 << 20, 8
 
 
 class Neighbours(NamedTuple):
@@ -61,12 +65,18 @@ def nearest(
     >>> found.rows.tolist(), found.valid.tolist()
     ([[1, 0, 0]], [[True, True, False]])
     """
-    squared, eligible = _candidates(queries, points, valid, radius, height_weight)
-    rows, found = smallest(squared, eligible, k=k)
+
+    def select(squared: Array, eligible: Array) -> tuple[Selection, jax.Array]:
+        keys, no_limit = (
+            jnp.where(eligible, squared, jnp.inf),
+            jnp.full(len(squared), jnp.inf, squared.dtype),
+        )
+        return smallest(keys, jnp.bool(True), k=k), count_below_limit(keys, no_limit)
+
+    (rows, found), count = _search(select, queries, points, valid, radius, height_weight)
     gap = masked(gather(points, rows, found) - queries[:, None], found)
     gap = gap.at[..., 2:].multiply(jnp.asarray(height_weight, gap.dtype))
-    overflow = jnp.maximum(eligible.sum(1, dtype=jnp.int32) - k, 0)
-    return Neighbours(rows, found, norm(gap), overflow)
+    return Neighbours(rows, found, norm(gap), jnp.maximum(count - k, 0))
 
 
 @compiled("k")
@@ -80,17 +90,30 @@ def nearest_mask(
     height_weight: Scalar = 1.0,
 ) -> Bool[jax.Array, "queries points"]:
     """The same points as `nearest`, as a mask. For a large `k` this is several times faster."""
-
-    @in_turn_on_cpu
-    def select(*arguments: Array) -> jax.Array:
-        return smallest_mask(*_candidates(*arguments), k=k)
-
-    return select(queries, points, valid, jnp.asarray(radius), jnp.asarray(height_weight))
+    select = functools.partial(smallest_mask, k=k)
+    return jnp.asarray(_search(select, queries, points, valid, radius, height_weight))
 
 
-def _candidates(
-    queries: Array, points: Array, valid: Array, radius: Scalar, height_weight: Scalar
-) -> tuple[jax.Array, jax.Array]:
-    squared = jax.lax.stop_gradient(squared_distances(queries, points, height_weight=height_weight))
-    within = squared <= jnp.square(jnp.asarray(radius, squared.dtype))
-    return squared, jnp.broadcast_to(valid, squared.shape) & within
+def _search(
+    select: Callable[[Array, Array], Any],
+    queries: Array,
+    points: Array,
+    valid: Array,
+    radius: Scalar,
+    height_weight: Scalar,
+) -> Any:
+    """`select` on the squared distances and which pairs are eligible, some queries at a time."""
+
+    def some(own: tuple[Array, Array | None], shared: tuple[Array, ...]) -> Any:
+        points, valid, radius, weight = shared
+        squared = squared_distances(own[0], points, height_weight=weight)
+        within = squared <= jnp.square(jnp.asarray(radius, squared.dtype))
+        flags = valid if own[1] is None else own[1]
+        return select(squared, jnp.broadcast_to(flags, squared.shape) & within)
+
+    own = queries, valid if valid.shape[:-1] == (len(queries),) else None
+    shared = points, valid, jnp.asarray(radius), jnp.asarray(height_weight)
+    if (pairs := len(queries) * len(points)) <= _FEW_PAIRS:
+        return some(*jax.lax.stop_gradient((own, shared)))
+    block = max(math.ceil(len(queries) / math.ceil(pairs / _CACHED_PAIRS)), _FEWEST_QUERIES)
+    return map_leading(some, own, shared, jnp.ones(len(queries), bool), block=block)

@@ -10,12 +10,12 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Shaped
 
 from .indexing import Selection, arange, compact, masked, running_sum
 from .tracing import Array, Scalar, compiled, in_turn_on_cpu
 
-_FOLD = 32  # slices that are combined before a reduction; see _count_below
+_FOLD = 32  # slices that are combined before a reduction; see count_below_limit
 _BLOCK = 128  # columns to a block when ties are ranked
 _LAST = np.uint32(2**32 - 1)
 _MANY_KEYS, _MANY_ROWS = 128, 4
@@ -84,26 +84,26 @@ def _by_bisection(keys: Array, k: int) -> Selection:
     chosen = smallest_mask(keys, jnp.bool(True), k=k)
     rows, found = jax.vmap(functools.partial(compact, size=k))(chosen)
     bits = jnp.where(found, _ordered_bits(jnp.take_along_axis(keys, rows, 1, mode="clip")), _LAST)
-    size = 1 << (k - 1).bit_length()
-    return Selection(
-        _sorted(_padded(bits, size, _LAST).T, _padded(rows, size, 0).T).T[:, :k], found
-    )
+    order = _argsorted(bits.T).T.astype(jnp.int32)
+    return Selection(jnp.take_along_axis(rows, order, 1, mode="clip"), found)
 
 
-def _sorted(keys: Array, rows: Array) -> jax.Array:
-    """`rows` in the order of (key, row) down each column: a bitonic network, on all at once."""
-    place, merges = arange(len(keys)), range(1, len(keys).bit_length())
+def _argsorted(keys: Array) -> jax.Array:
+    """The stable order down each column: a bitonic network, on all columns at once.
+
+    Every exchange puts the lesser key first, so a partner past the end can be skipped.
+    """
+    place, merges = arange(len(keys)), range(1, (len(keys) - 1).bit_length() + 1)
     flips = [f for m in merges for f in (2**m - 1, *(2**n for n in reversed(range(m - 1))))]
 
     def exchange(pairs: tuple[jax.Array, ...], flip: Array) -> tuple[tuple[jax.Array, ...], None]:
-        partner, (key, row) = place ^ flip, pairs
-        key2, row2 = (
-            each.at[partner].get(mode="clip", wrap_negative_indices=False) for each in pairs
-        )
+        partner, (key, row) = jnp.where(place ^ flip < len(keys), place ^ flip, place), pairs
+        key2, row2 = (v.at[partner].get(mode="clip", wrap_negative_indices=False) for v in pairs)
         swap = ((key2 < key) | ((key2 == key) & (row2 < row))) == (partner > place)[:, None]
         return (jnp.where(swap, key2, key), jnp.where(swap, row2, row)), None
 
-    start: tuple[jax.Array, ...] = jnp.asarray(keys), jnp.asarray(rows)
+    rows = jnp.broadcast_to(place.astype(np.min_scalar_type(len(keys)))[:, None], keys.shape)
+    start: tuple[jax.Array, ...] = jnp.asarray(keys), rows
     return jax.lax.scan(exchange, start, np.array(flips, np.int32), unroll=2)[0][1]
 
 
@@ -126,7 +126,7 @@ def _kth_smallest(bits: Array, k: int) -> tuple[jax.Array, jax.Array]:
 
         def settle_bit(bit: Scalar, state: tuple[Array, Array]) -> tuple[Array, Array]:
             probe = state[0] | (128 >> jnp.asarray(bit).astype(jnp.uint32))
-            count = _count_below(digits, probe.astype(jnp.uint8))
+            count = count_below_limit(digits, probe.astype(jnp.uint8))
             return jnp.where(count < k, probe, state[0]), jnp.where(count < k, count, state[1])
 
         digit, below = jax.lax.fori_loop(0, 8, settle_bit, (jnp.zeros_like(state[0]), state[1]))
@@ -137,12 +137,16 @@ def _kth_smallest(bits: Array, k: int) -> tuple[jax.Array, jax.Array]:
     return kth, below
 
 
-def _count_below(digits: Array, limit: Array) -> jax.Array:
-    # XLA's CPU backend vectorises a sum of slices but not a comparison inside a reduction:
-    # folding first is three times faster.
-    parts = [(part < limit[:, None]).astype(jnp.uint8) for part in jnp.split(digits, _FOLD, axis=1)]
-    narrowest = np.min_scalar_type(digits.shape[1])
-    return jnp.sum(sum(parts[1:], parts[0]), axis=1, dtype=narrowest).astype(jnp.int32)
+def count_below_limit(values: Shaped[Array, "rows n"], limit: Shaped[Array, " rows"]) -> jax.Array:
+    """`(values < limit).sum(1)`, three times as fast on a CPU.
+
+    XLA vectorises a sum of slices there, but not a comparison inside a reduction.
+    """
+    whole = values.shape[1] // _FOLD * _FOLD
+    parts = [part < limit[:, None] for part in jnp.split(values[:, :whole], _FOLD, axis=1)]
+    folded = functools.reduce(jnp.add, (part.astype(jnp.uint8) for part in parts))
+    most = folded.sum(1, dtype=np.min_scalar_type(whole)).astype(jnp.int32)
+    return most + (values[:, whole:] < limit[:, None]).sum(1, dtype=jnp.int32)
 
 
 def _nth_true(flags: Array, n: Array) -> jax.Array:

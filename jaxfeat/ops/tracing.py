@@ -59,11 +59,25 @@ def in_turn_on_cpu(function: _Function) -> _Function:
             merged = [a if flag else b for flag, a, b in zip(flags, own, leaves, strict=True)]
             return call(*jax.tree.unflatten(structure, merged))
 
-        result = jax.lax.platform_dependent(
-            [leaf if flag else None for flag, leaf in zip(flags, leaves, strict=True)],
-            cpu=functools.partial(jax.lax.map, functools.partial(one, custom)),
-            default=jax.vmap(functools.partial(one, function)),
-        )
+        def in_turn(batch: list[Any]) -> Any:
+            # Each example is cut out a turn early. Fused into its readers, the cut would keep
+            # them from being vectorised.
+            def example(number: Scalar) -> Any:
+                return jax.tree.map(
+                    lambda v: jax.lax.dynamic_index_in_dim(v, number, 0, False), batch
+                )
+
+            def turn(own: list[Any], following: Scalar) -> tuple[Any, Any]:
+                return example(following), one(custom, own)
+
+            return jax.lax.scan(turn, example(0), np.arange(1, size + 1, dtype=np.int32))[1]
+
+        at_once = jax.vmap(functools.partial(one, function))
+        batch = [leaf if flag else None for flag, leaf in zip(flags, leaves, strict=True)]
+        if size == 0:
+            result = at_once(batch)
+        else:
+            result = jax.lax.platform_dependent(batch, cpu=in_turn, default=at_once)
         return result, jax.tree.map(lambda _: True, result)
 
     return cast(_Function, lambda *args: custom(*jax.lax.stop_gradient(args)))
@@ -96,5 +110,5 @@ def map_leading(
         )
 
     if size <= block:
-        return function(*jax.lax.stop_gradient((rows, shared)))
+        return in_turn_on_cpu(function)(rows, shared)
     return in_turn_on_cpu(on_any_backend)(rows, shared, wanted)

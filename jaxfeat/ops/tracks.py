@@ -75,11 +75,14 @@ def resample_track(
     >>> resample_track(x, jnp.ones(2, bool), times, jnp.array([0.25, 2.0])).values.tolist()
     [1.0, 0.0]
     """
-    step, steps = arange(len(valid))[None], len(valid)
-    ahead = masked(times, valid)[None] - new_times[:, None]
-    before = jnp.max(jnp.where(valid[None] & (ahead <= _SAME_TIME), step, -1), 1, initial=-1)
-    after = jnp.min(jnp.where(valid[None] & (ahead >= -_SAME_TIME), step, steps), 1, initial=steps)
-    inside = (before >= 0) & (after < steps)
+    earlier, later = previous_valid(valid), next_valid(valid)
+    ascending = jnp.where(earlier.valid, gather(times, *earlier), -jnp.inf)
+    passed = jnp.searchsorted(ascending, new_times + _SAME_TIME, side="right")
+    begun = gather(earlier.valid, passed - 1, passed > 0)
+    before = gather(earlier.rows, passed - 1, begun)
+    on_a_step = gather(times, before, begun) >= new_times - _SAME_TIME
+    after = jnp.where(on_a_step, before, gather(later.rows, passed, begun))
+    inside = begun & (on_a_step | gather(later.valid, passed, passed < len(valid)))
     start, end = gather(times, before, inside), gather(times, after, inside)
     inside &= end - start <= max_gap + _SAME_TIME
     if current_time is not None:

@@ -11,6 +11,7 @@ from .scene import Scene
 
 # Rows on each rung of the shared ladder, for every eight agents. Waymo's ratios, with room.
 _PER_EIGHT_AGENTS = {"agents": 8, "polylines": 48, "links": 256, "lights": 2, "route": 4}
+_LAST_SHARED_RUNG = 16
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -52,15 +53,14 @@ class Capacity:
         """The smallest standard capacity that holds this one.
 
         Points grow by at most a quarter from one bucket to the next. The other tables climb one
-        short ladder together, and steps stay as they are.
+        short ladder together as far as 128 agents, and each alone beyond. Steps stay as they are.
 
         >>> Capacity(agents=83, points=19636, polylines=301, steps=91).bucket()
         Capacity(agents=128, steps=91, points=20480, polylines=768, links=4096, lights=32, route=64)
         """
-        rung = _rung_for(
-            max(-(-(getattr(self, a) or 0) // n) for a, n in _PER_EIGHT_AGENTS.items())
-        )
-        shared = {axis: n * rung for axis, n in _PER_EIGHT_AGENTS.items()}
+        own = {a: _rung_for(-(-(getattr(self, a) or 0) // n)) for a, n in _PER_EIGHT_AGENTS.items()}
+        together = min(max(own.values()), _LAST_SHARED_RUNG)
+        shared = {axis: n * max(own[axis], together) for axis, n in _PER_EIGHT_AGENTS.items()}
         return type(self)(steps=self.steps, points=_point_bucket(self.points or 0), **shared)
 
     def holds(self, other: "Capacity") -> bool:
@@ -95,7 +95,7 @@ def _rung_for(needed: int) -> int:
     """In eights of agents: 16, 32, 64 and 128 agents, then half as many again each time."""
     rung = 2
     while rung < needed:
-        rung = rung * 2 if rung < 16 else rung * 3 // 2
+        rung = rung * 2 if rung < _LAST_SHARED_RUNG else rung * 3 // 2
     return rung
 
 

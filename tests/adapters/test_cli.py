@@ -133,7 +133,8 @@ def test_bad_paths_are_named(tmp_path):
     assert "no dataset file" in run("info", tmp_path).error
     path = shard(tmp_path / "in", record())
     assert str(path) in run("features", "smart", path, "-o", path).error
-    assert "not an .npz" in run("features", "vbd", path, "-o", tmp_path, "--anchors", path).error
+    error = run("features", "vbd", path, "-o", tmp_path, "--anchors", path).error
+    assert f"{path}: it is not a whole .npz" in error
 
 
 def test_a_real_process_prints_one_line(tmp_path):

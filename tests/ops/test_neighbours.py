@@ -1,3 +1,6 @@
+import functools
+
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -34,6 +37,20 @@ def test_ties_go_to_the_lower_row_in_long_rows(k, distinct):
     assert_close(ops.smallest_mask(keys, valid, k=k), valid & (np.argsort(order, axis=1) < k))
     kept = np.take_along_axis(valid, order, axis=1)[:, :k]
     assert_close(ops.smallest(keys, valid, k=k).rows, order[:, :k] * kept)
+
+
+@pytest.mark.parametrize("by_pair", [False, True])
+def test_a_large_search_goes_in_blocks(by_pair):
+    rng = np.random.default_rng(0)
+    queries, points = (rng.integers(-99, 99, (2, n, 2)).astype(np.float32) for n in (43, 30_000))
+    valid = rng.random((2, 43, 30_000) if by_pair else (2, 30_000)) < 0.8
+    found = jax.vmap(functools.partial(ops.nearest, k=150, radius=9.0))(queries, points, valid)
+    squared = ((queries[:, :, None] - points[:, None]) ** 2).sum(-1)
+    eligible = (squared <= 81) & (valid if by_pair else valid[:, None])
+    order = np.argsort(np.where(eligible, squared, np.inf), kind="stable")[..., :150]
+    assert_close(found.rows, order * np.take_along_axis(eligible, order, -1))
+    assert_close(found.overflow, np.maximum(eligible.sum(-1) - 150, 0))
+    assert 0 < np.mean(np.asarray(found.overflow) > 0) < 1
 
 
 def test_height_tells_an_overpass_from_the_road_below():
