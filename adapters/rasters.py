@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import shapely
 from PIL import Image, ImageDraw
 
 from jaxfeat.errors import DataError
@@ -12,6 +13,7 @@ from jaxfeat.features.centerline.start import HALF_LANE_WIDTH
 from jaxfeat.features.trajectron import Raster, place_raster
 from jaxfeat.ops.tracing import Array
 from jaxfeat.scene import EdgeType, LineType, LinkKind, PolylineKind, Scene, to_world, unpad
+from jaxfeat.scene.columns import first_unusable
 
 _PAVED = [
     PolylineKind[name]
@@ -25,6 +27,7 @@ _PAVED = [
     )
 ]
 _SIDE_STEP, _LONGEST_SIDE, _LINE_METRES = 512, 16_384, 2 / 3
+_UNSEEN_PIXELS = 0.25
 
 
 def draw_map(
@@ -65,19 +68,26 @@ def draw_map(
             f"the agents spread over {sides.max():.0f} pixels; the limit is {_LONGEST_SIDE}"
         )
     # An image's rows are our x.
-    pixels = (np.round(unmoved(scene.points.position) * pixels_per_metre) - corner)[:, ::-1]
+    pixels = (unmoved(scene.points.position) * pixels_per_metre - corner)[:, ::-1]
 
     def drawn(rows: np.ndarray) -> np.ndarray:
         image = Image.new("L", (int(sides[1]), int(sides[0])))
         pen = ImageDraw.Draw(image)
         for row in np.flatnonzero(rows & (lines.count > 1)):
-            points = pixels[lines.start[row] : lines.start[row] + lines.count[row]].ravel().tolist()
+            points = pixels[lines.start[row] : lines.start[row] + lines.count[row]]
             if kind[row] >= PolylineKind.CROSSWALK and lines.count[row] > 2:
-                pen.polygon(points, fill=255)
+                pen.polygon(points.round().ravel().tolist(), fill=255)
             else:
                 metres = 2 * HALF_LANE_WIDTH if kind[row] == PolylineKind.LANE else _LINE_METRES
                 width = max(round((float(lines.width[row]) or metres) * pixels_per_metre), 1)
-                pen.line(points, fill=255, width=width, joint="curve")
+                # Each joint is a shape to draw, so keep only those that show.
+                line = shapely.simplify(shapely.linestrings(points), _UNSEEN_PIXELS, False)
+                pen.line(
+                    shapely.get_coordinates(line).round().ravel().tolist(),
+                    fill=255,
+                    width=width,
+                    joint="curve",
+                )
         return np.asarray(image)
 
     homography = np.diag([pixels_per_metre] * 3)
@@ -95,11 +105,13 @@ def read_png(path: str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
     meta = path.with_name(f"meta_{path.stem}.txt")
     try:
         x, y, scale = map(float, meta.read_text("utf-8-sig").split())
+        if first_unusable(np.array([x, y, scale])) or scale <= 0:
+            raise ValueError
     except ValueError:
         raise DataError(f"{meta}: it must hold three numbers: x, y and pixels a metre") from None
     with path.open("rb") as file:
         try:
             image = np.asarray(Image.open(file, formats=["PNG"]).convert("RGB"))
-        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
             raise DataError(f"{path}: it is not a readable PNG image ({error})") from None
     return image.transpose(2, 0, 1)[::-1], scale * np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]])

@@ -3,7 +3,9 @@
 import codecs
 import collections
 import io
+import math
 import pickle
+import pickletools
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,11 +15,14 @@ import numpy as np
 
 from jaxfeat.errors import DataError, located
 
+from . import limits
+
 _ARRAY = np.zeros(1)
 _NUMPY = {
-    "ndarray": np.ndarray,
+    # An array gets its shape together with its bytes, never from a call that allocates.
+    "ndarray": "ndarray",
     "dtype": np.dtype,
-    "_reconstruct": _ARRAY.__reduce__()[0],
+    "_reconstruct": lambda *_: np.empty(0),
     "_frombuffer": _ARRAY.__reduce_ex__(5)[0],
     "scalar": _ARRAY[0].__reduce__()[0],
 }
@@ -42,10 +47,17 @@ _STORAGES = {
         "Int": "i4",
     }.items()
 } | {"ByteStorage": np.dtype("u1"), "BoolStorage": np.dtype(bool)}
-_MOST_TENSOR_BYTES = 4 << 30
 
 
 class _DataOnly(pickle.Unpickler):
+    def __init__(self, file: BinaryIO) -> None:
+        # The unpickler makes room for any memo number or length that it reads.
+        for count, (operation, number, _) in enumerate(pickletools.genops(file)):
+            if operation.name.endswith("PUT") and number is not None and number > count:
+                raise pickle.UnpicklingError(f"memo entry {number} comes too early")
+        file.seek(0)
+        super().__init__(file)
+
     def find_class(self, module: str, name: str) -> Any:
         found = _NUMPY.get(name) if module.split(".")[0] == "numpy" else _PYTHON.get((module, name))
         if found is None:
@@ -73,6 +85,7 @@ class _TorchArchive(_DataOnly):
 
 def _tensor(storage: np.ndarray, offset: int, shape: Any, strides: Any, *_: Any) -> np.ndarray:
     size = storage.itemsize
+    limits.check(math.prod(map(int, shape)) * size, "bytes", limits.ARRAY_BYTES)
     return np.ndarray(shape, storage.dtype, storage, offset * size, [n * size for n in strides])
 
 
@@ -99,8 +112,7 @@ def load_npz(path: Path) -> dict[str, np.ndarray]:
 
 def _archive(file: BinaryIO) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(file)
-    if sum(each.file_size for each in archive.infolist()) > _MOST_TENSOR_BYTES:
-        raise DataError(f"it unpacks to more than {_MOST_TENSOR_BYTES:,} bytes")
+    limits.check(sum(each.file_size for each in archive.infolist()), "bytes", limits.ARRAY_BYTES)
     return archive
 
 

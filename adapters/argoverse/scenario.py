@@ -3,21 +3,26 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from jaxfeat.errors import DataError, located
 from jaxfeat.scene import AgentType, Scene, TrackArrays, build_scene
+from jaxfeat.scene.scene import ID_BYTES
 
+from .. import limits
 from .vector_map import read_map
 
-_STEP_SECONDS, _MOST_STEPS, _SCORED = 0.1, 100_000, 2
+_STEP_SECONDS, _SCORED = 0.1, 2
+_TEXTS = ("scenario_id", "track_id", "object_type")
 _STATE = ("position_x", "position_y", "heading", "velocity_x", "velocity_y")
 _SCHEMA = pa.schema(
     {
-        **dict.fromkeys(("scenario_id", "track_id", "object_type"), pa.string()),
+        **dict.fromkeys(_TEXTS, pa.string()),
         **dict.fromkeys(("timestep", "object_category"), pa.int64()),
         **dict.fromkeys(_STATE, pa.float64()),
         "observed": pa.bool_(),
@@ -60,12 +65,30 @@ def _only(path: Path, pattern: str) -> Path:
 def _columns(file: Path) -> dict[str, np.ndarray]:
     with file.open("rb") as stream:
         try:
-            table = pq.ParquetFile(stream).read().select(_SCHEMA.names).cast(_SCHEMA)
-        except (KeyError, OSError, pa.ArrowException) as error:
+            table = _table(stream)
+        except (KeyError, OSError, ValueError, pa.ArrowException) as error:
             raise DataError(f"it is not an Argoverse 2 scenario ({error})") from None
     if empty := [name for name in _SCHEMA.names if table[name].null_count or len(table) == 0]:
         raise DataError(f"its column {empty[0]} lacks values")
     return {name: table[name].to_numpy() for name in _SCHEMA.names}
+
+
+def _table(stream: BinaryIO) -> pa.Table:
+    """A few bytes of Parquet can stand for any number of rows, each with one long text."""
+    metadata = pq.read_metadata(stream)
+    groups = [metadata.row_group(n) for n in range(metadata.num_row_groups)]
+    limits.check(sum(group.num_rows for group in groups), "rows", limits.STATES)
+    limits.check(sum(group.total_byte_size for group in groups), "bytes", limits.FILE_BYTES)
+    if missing := [name for name in _SCHEMA.names if name not in metadata.schema.names]:
+        raise DataError(f"it has no column {missing[0]}")
+    file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=_TEXTS)
+    table = file.read(_SCHEMA.names).select(_SCHEMA.names)
+    table.validate(full=True)
+    for chunk in (chunk for name in _TEXTS for chunk in table[name].chunks):
+        if isinstance(chunk, pa.DictionaryArray):
+            longest = pc.max(pc.binary_length(chunk.dictionary)).as_py()
+            limits.check(longest or 0, "bytes in one cell", ID_BYTES)
+    return table.cast(_SCHEMA)
 
 
 def _tracks(columns: dict[str, np.ndarray], stride: int) -> tuple[TrackArrays, int]:
@@ -73,9 +96,10 @@ def _tracks(columns: dict[str, np.ndarray], stride: int) -> tuple[TrackArrays, i
         columns["track_id"].astype(str), return_index=True, return_inverse=True
     )
     step, category = columns["timestep"], columns["object_category"][first]
-    if step.min() < 0 or step.max() > _MOST_STEPS:
+    if step.min() < 0:
         raise DataError(f"its timesteps run from {step.min()} to {step.max()}")
     shape = len(names), int(step.max()) + 1
+    limits.check_states(*shape)
     states, valid = np.zeros((*shape, len(_STATE))), np.zeros(shape, bool)
     states[agent, step], valid[agent, step] = np.stack([columns[n] for n in _STATE], axis=1), True
     if valid.sum() < len(step):

@@ -11,6 +11,8 @@ from jaxfeat.errors import DataError
 from jaxfeat.scene import LaneType, LineType, LinkKind, MapArrays, PolylineKind
 from jaxfeat.scene.identifiers import with_kind
 
+from .. import limits
+
 _SPACING, _LONGEST_LANE = 0.5, 10_000
 _LINE_TYPES = {
     "DASHED_WHITE": LineType.BROKEN_WHITE,
@@ -67,7 +69,7 @@ class _Map(msgspec.Struct):
 def read_map(path: Path) -> MapArrays:
     """Lanes with their outlines and links, painted lines, crossings and drivable areas."""
     try:
-        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        content = limits.bounded_file(path).read_bytes().removeprefix(codecs.BOM_UTF8)
         return _arrays(msgspec.json.decode(content, type=_Map, strict=False))
     except (
         DataError,
@@ -79,6 +81,7 @@ def read_map(path: Path) -> MapArrays:
         raise DataError(f"{path}: it is not an Argoverse 2 map: {error}") from None
 
 
+@np.errstate(over="ignore", invalid="ignore")  # such a lane is refused as too long
 def _centerline(lane: _Lane) -> _Line:
     """Midway between the boundaries, as the official loader has it, and through its ten points."""
     sides = [
@@ -86,7 +89,7 @@ def _centerline(lane: _Lane) -> _Line:
         for side in (lane.left_lane_boundary, lane.right_lane_boundary)
     ]
     along = [np.append(0, np.linalg.norm(np.diff(s, axis=0), axis=1).cumsum()) for s in sides]
-    longest = max(each[-1] for each in along)
+    longest = np.max([each[-1] for each in along])
     if min(map(len, sides)) == 0 or not longest < _LONGEST_LANE:
         raise DataError(f"lane {lane.id} has an empty boundary, or one over {_LONGEST_LANE} m long")
     share = np.linspace(0, 1, 9 * max(round(longest / 9 / _SPACING), 1) + 1)
@@ -112,14 +115,11 @@ def _arrays(file: _Map) -> MapArrays:
         features.append((kind, type, int(with_kind(kind, number)), points))
         return features[-1][2]
 
+    made = 0
     for lane in file.lane_segments.values():
-        row, bike = len(features), lane.lane_type == "BIKE"
-        add(
-            PolylineKind.LANE,
-            lane.id,
-            _centerline(lane),
-            LaneType.BIKE if bike else LaneType.SURFACE_STREET,
-        )
+        row, bike, middle = len(features), lane.lane_type == "BIKE", _centerline(lane)
+        limits.check(made := made + len(middle), "lane points", limits.MAP_POINTS)
+        add(PolylineKind.LANE, lane.id, middle, LaneType.BIKE if bike else LaneType.SURFACE_STREET)
         outline = lane.left_lane_boundary + lane.right_lane_boundary[::-1]
         targets: dict[LinkKind, Sequence[int | None]] = {
             LinkKind.PREDECESSOR: lane.predecessors,

@@ -75,14 +75,12 @@ def trajectron_table(
         "node_ids": ids,
         **_focal(scene, features, config, node_type),
     }
-    for name, of in features.neighbours.items():
-        longest = of.exists.sum(1).max(initial=0)
-        at = np.arange(len(of.exists))[:, None], np.argsort(~of.exists, kind="stable")[:, :longest]
+    for name, of in compacted(features).neighbours.items():
         table |= {
-            f"nb_{name}_index": np.where(of.exists, of.row, -1)[at],
-            f"nb_{name}_st": of.states[at],
-            f"nb_{name}_valid": of.valid[at],
-            f"nb_{name}_scale": of.scale[at],
+            f"nb_{name}_index": np.where(of.exists, of.row, -1),
+            f"nb_{name}_st": of.states,
+            f"nb_{name}_valid": of.valid,
+            f"nb_{name}_scale": of.scale,
             f"nb_{name}_weight": np.minimum(of.scale.sum(1), 1),
             f"nb_{name}_overflow": of.overflow,
         }
@@ -92,6 +90,19 @@ def trajectron_table(
         "map": features.patch,
     }
     return table | {name: values for name, values in optional.items() if values is not None}
+
+
+def compacted(features: TrajectronFeatures) -> TrajectronFeatures:
+    """Samples on the host, with their real neighbours first and no more slots than they need."""
+
+    def compact(of: TrajectronNeighbours) -> TrajectronNeighbours:
+        longest = of.exists.sum(1).max(initial=0)
+        at = np.arange(len(of.exists))[:, None], np.argsort(~of.exists, kind="stable")[:, :longest]
+        result: TrajectronNeighbours = jax.tree.map(lambda v: v[at] if v.ndim > 1 else v, of)
+        return result
+
+    features = jax.device_get(features)
+    return features.replace(neighbours={n: compact(of) for n, of in features.neighbours.items()})
 
 
 def _focal(

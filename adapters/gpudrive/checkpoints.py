@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from jaxfeat.errors import DataError, located
 
-from .. import unpickle
+from .. import limits, unpickle
 
 if TYPE_CHECKING:
     from jaxfeat.sim.policy import LateFusion
@@ -33,6 +33,7 @@ def load_policy(path: str | os.PathLike[str]) -> "LateFusion":
 
 def _safetensors(path: Path) -> dict[str, np.ndarray]:
     try:
-        return safetensors.numpy.load(path.read_bytes())
+        with located(str(path)):
+            return safetensors.numpy.load(limits.bounded_file(path).read_bytes())
     except (safetensors.SafetensorError, KeyError) as error:
         raise DataError(f"{path}: it is not a readable safetensors file ({error})") from None

@@ -4,7 +4,7 @@ import codecs
 import itertools
 import operator
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ from jaxfeat.scene import (
     build_scene,
 )
 from jaxfeat.scene.codes import split_waymo_codes
+
+from .. import limits
 
 _AGENT_TYPES = {type.name.lower(): type for type in AgentType}
 _KINDS = {kind.name.lower(): kind for kind in PolylineKind if kind <= PolylineKind.DRIVEWAY}
@@ -93,8 +95,8 @@ def read(path: str | os.PathLike[str], *, current_step: int = 10) -> Iterator[Sc
 
     Coordinates are rounded to float32 first, as the simulator does.
     """
-    content = Path(path).expanduser().read_bytes()
     with located(str(path)):
+        content = limits.bounded_file(Path(path).expanduser()).read_bytes()
         try:
             file = _DECODER.decode(content.removeprefix(codecs.BOM_UTF8))
             with np.errstate(over="ignore"):  # building the scene names a value that is too large
@@ -171,7 +173,7 @@ def _map(roads: list[_Road]) -> tuple[MapArrays, int]:
 
 def _lights(lights: dict[int, _Light]) -> LightArrays | None:
     for lane, light in lights.items():
-        columns = light.time_index, light.state, light.x, light.y, light.z or light.x
+        columns: list[Sized] = [light.time_index, light.state, light.x, light.y, light.z or light.x]
         if len(set(map(len, columns))) > 1:
             raise DataError(f"the lists of the light of lane {lane} differ in length")
     if not any(light.state for light in lights.values()):

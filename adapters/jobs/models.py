@@ -1,7 +1,7 @@
 """From a padded scene to each model's exported dictionary."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from jaxfeat.features.catk.features import STEP_SECONDS
 from jaxfeat.features.vbd import check_anchors
 
 from .. import export, rasters, unpickle
+from ..export.trajectron import compacted
 
 _CHUNK = 128
 
@@ -67,12 +68,21 @@ def trajectron(
 
     steps, agents = jf.trajectron_samples(scene, config=config, node_type=node_type)
     padded = np.pad([steps, agents], ((0, 0), (0, -len(steps) % _CHUNK if len(steps) else _CHUNK)))
-    run, raster = _sampler(config, node_type, max_neighbours), jax.device_put(raster)
-    chunks = [run(scene, raster, *each) for each in np.split(padded, padded.shape[1] // _CHUNK, 1)]
-    features = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(steps)], *chunks)
+    run, shared = _sampler(config, node_type, max_neighbours), jax.device_put((scene, raster))
+    pieces = np.split(padded, padded.shape[1] // _CHUNK, axis=1)
+    chunks = [compacted(run(*shared, *each)) for each in pieces]
+    features = jax.tree.map(lambda *parts: _joined(parts)[: len(steps)], *chunks)
     return export.trajectron_table(
         scene, steps, agents, features, config=config, node_type=node_type
     )
+
+
+def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Chunks end to end, each with zeros up to the most slots of any."""
+    whole = np.zeros((len(parts), *max(part.shape for part in parts)), parts[0].dtype)
+    for own, part in zip(whole, parts, strict=True):
+        own[tuple(map(slice, part.shape))] = part
+    return whole.reshape(len(parts) * _CHUNK, *whole.shape[2:])
 
 
 @functools.cache

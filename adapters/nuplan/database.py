@@ -11,6 +11,8 @@ from jaxfeat.errors import DataError, located
 Query = Callable[..., list[tuple[Any, ...]]]
 """From SQL and its parameters to one tuple for each column."""
 
+_MOST_STEPS_A_BYTE = 32  # of SQLite's machine; our queries take under 2
+
 
 @contextmanager
 def opened(path: Path, kind: str) -> Iterator[Query]:
@@ -18,6 +20,9 @@ def opened(path: Path, kind: str) -> Iterator[Query]:
     path.open("rb").close()  # SQLite's own message for a missing file names nothing
     address = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
     with located(str(path)), closing(sqlite3.connect(address, uri=True)) as connection:
+        # A view, or a join on repeated keys, could keep a query going for ever.
+        steps = min(_MOST_STEPS_A_BYTE * path.stat().st_size + 1, 2**31 - 1)
+        connection.set_progress_handler(lambda: True, steps)
 
         def query(sql: str, *parameters: object) -> list[tuple[Any, ...]]:
             cursor = connection.execute(sql, parameters)
@@ -25,5 +30,10 @@ def opened(path: Path, kind: str) -> Iterator[Query]:
 
         try:
             yield query
-        except sqlite3.Error as error:
-            raise DataError(f"it is not a whole nuPlan {kind}: {error}") from None
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            cause = (
+                "a query gives far more rows than it holds"
+                if "interrupted" in str(error)
+                else error
+            )
+            raise DataError(f"it is not a whole nuPlan {kind}: {cause}") from None

@@ -79,7 +79,8 @@ class _Package:
         (blobs,) = self.query(f"SELECT geom FROM {table} ORDER BY fid")
         try:
             wkb = [blob and blob[8 + _ENVELOPE_BYTES[blob[3] >> 1 & 7] :] for blob in blobs]
-            geometry = shapely.from_wkb(np.array(wkb, object))
+            with np.errstate(invalid="ignore"):  # a NaN is refused below
+                geometry = shapely.from_wkb(np.array(wkb, object))
         except (IndexError, TypeError, shapely.errors.GEOSException) as error:
             raise DataError(f"layer {table} holds a damaged geometry ({error})") from None
         projected = np.stack(self._project(*shapely.get_coordinates(geometry).T), axis=1)

@@ -16,23 +16,27 @@ from ..atomic import replacing
 
 _STATE, _INFO, _ROWS = "state.json", "dataset_info.json", "data-00000-of-00001.arrow"
 _ARROW_FILE = b"ARROW1"
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    OverflowError,
+    OSError,
+    RecursionError,
+    pa.ArrowException,
+)
 
 
 def read_table(path: Path) -> pa.Table:
     """The rows of a file, of a saved dataset, or of a folder of saved datasets in name order."""
     with located(str(path)):
         try:
-            if not path.is_dir():
-                return _read_file(path)
-            files = [
-                folder / each["filename"]
-                for folder in _saved(path)
-                for each in _state(folder)["_data_files"]
-            ]
-            return pa.concat_tables(map(_read_file, files), promote_options="permissive")
-        except DataError:
+            table = pa.concat_tables(map(_read_file, _files(path)), promote_options="permissive")
+            table.validate(full=True)
+            return table
+        except (DataError, FileNotFoundError):
             raise
-        except (ValueError, TypeError, LookupError, OverflowError, pa.ArrowException) as error:
+        except _DAMAGE as error:
             raise DataError(f"it is not a readable index ({error})") from None
 
 
@@ -55,6 +59,13 @@ def write_table(path: Path, parts: Iterator[pa.Table], *, like: Path) -> None:
         with writer(str(draft), first.schema) as file:
             for part in parts:
                 file.write_table(part)
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    listed = ((folder, _state(folder)["_data_files"]) for folder in _saved(path))
+    return [folder / each["filename"] for folder, files in listed for each in files]
 
 
 def _saved(path: Path) -> list[Path]:

@@ -127,7 +127,7 @@ def _numbers(columns: list[tuple[Any, ...]], table: str) -> np.ndarray:
 
 def _ego_states(poses: np.ndarray) -> np.ndarray:
     quaternion = poses[:, 2:6].T
-    with np.errstate(invalid="ignore"):  # building the scene names a pose that is not usable
+    with np.errstate(all="ignore"):  # building the scene names a pose that is not usable
         w, x, y, z = quaternion / np.linalg.norm(quaternion, axis=0)
     # The devkit's yaw. The usual one has + x * y, and differs a little on a slope.
     heading = np.arctan2(2 * (w * z - x * y), 1 - 2 * (y * y + z * z))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
+from jaxfeat.errors import DataError
 from jaxfeat.features.centerline.follow import NUPLAN_EGO_BOX
 from jaxfeat.scene import (
     AgentType,
@@ -20,8 +21,10 @@ from jaxfeat.scene import (
     TrackArrays,
     build_scene,
 )
+from jaxfeat.scene.columns import first_unusable
 from jaxfeat.scene.identifiers import with_kind
 
+from .. import limits
 from .city import ABSENT, CityMap, Layer, block_lanes, vertices
 from .routes import route_rows
 
@@ -107,6 +110,8 @@ def make_scene(
 ) -> Scene:
     """The scene. The ego is its first agent, and the others follow in order of appearance."""
     here = ego.state[ego.step == window.history_steps, :3]
+    if first_unusable(here):
+        raise DataError(f"the ego's position or heading is NaN or out of range: {here[0].tolist()}")
     tracks = _tracks(window.steps, ego, boxes, goal)
     signals = Signals(*np.array(signals, np.int64)[:, np.lexsort(signals[1::-1])])
     lane = city.lanes.rows(signals.connector_id)
@@ -126,6 +131,7 @@ def make_scene(
     return scene.replace(dropped=scene.dropped.replace(lights=placeless))
 
 
+@np.errstate(all="ignore")  # building the scene names a value that is not usable
 def _tracks(steps: int, ego: Ego, boxes: Boxes, goal: tuple[float, float] | None) -> TrackArrays:
     order = np.lexsort((boxes.track, boxes.step))
     tokens, first, track = np.unique(boxes.track[order], return_index=True, return_inverse=True)
@@ -133,6 +139,7 @@ def _tracks(steps: int, ego: Ego, boxes: Boxes, goal: tuple[float, float] | None
     row, tokens = 1 + np.argsort(appearance)[track], tokens[appearance]
     types = np.append(AgentType.VEHICLE, boxes.type[order[first[appearance]]])
 
+    limits.check_states(len(types), steps)
     states, valid = np.zeros((len(types), steps, 8)), np.zeros((len(types), steps), bool)
     states[row, boxes.step[order]], valid[row, boxes.step[order]] = boxes.state[order], True
     states[types == AgentType.OTHER, :, 3:5] = 0  # as in the devkit, cones and barriers stand still

@@ -10,6 +10,8 @@ from typing import Any
 from jaxfeat.errors import DataError, located
 from jaxfeat.features.trajectron import ETH_UCY, NUSCENES, NodeType, TrajectronConfig
 
+from .. import limits
+
 
 def load_config(
     path: str | os.PathLike[str], base: TrajectronConfig | None = None
@@ -18,8 +20,8 @@ def load_config(
 
     By default that is `NUSCENES` if the model has vehicles, and otherwise `ETH_UCY`.
     """
-    content = Path(path).expanduser().read_bytes()
     with located(str(path)):
+        content = limits.bounded_file(Path(path).expanduser(), limits.SETTINGS_BYTES).read_bytes()
         try:
             return _config(json.loads(content), base)
         except DataError:

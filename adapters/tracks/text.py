@@ -12,6 +12,7 @@ import pandas as pd
 
 from jaxfeat.errors import DataError
 
+from .. import limits
 from . import layouts
 from .layouts import Layout
 
@@ -38,11 +39,11 @@ class _Line(msgspec.Struct):
 def read_cells(path: Path) -> tuple[pd.DataFrame, Layout]:
     """Blank lines, comments that start with `#`, and titles above the table are passed over."""
     try:
-        text = path.read_text("utf-8-sig")
+        text = limits.bounded_file(path).read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise DataError(f"it is not UTF-8 text ({error.reason} at byte {error.start})") from None
     stripped = enumerate((line.rstrip(" \t,;|") for line in text.split("\n")), 1)
-    lines = {number: line for number, line in stripped if line}
+    lines = {number: line for number, line in stripped if line.strip()}
     if not lines:
         raise DataError("the file is empty")
     return _json_lines(lines) if next(iter(lines.values())).lstrip()[0] == "{" else _table(lines)
@@ -127,8 +128,8 @@ def _find_start(lines: dict[int, str], separator: str | None) -> tuple[int, list
 
 def _lies_on_its_side(cells: pd.DataFrame) -> bool:
     """Four lines could also be four rows. On its side, the first two hold whole numbers only."""
-    top = cells.iloc[:2].to_numpy().ravel()
-    return cells.shape[1] > 20 or bool((pd.to_numeric(top, errors="coerce") % 1 == 0).all())
+    top = pd.to_numeric(cells.iloc[:2].to_numpy().ravel(), errors="coerce")
+    return cells.shape[1] > 20 or bool((top == np.floor(top)).all())
 
 
 def _transposed(cells: pd.DataFrame) -> tuple[pd.DataFrame, Layout]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxfeat.scene import Scene, TrackArrays, Window, build_scene
 
+from .. import limits
 from .rows import Rows
 
 _MOST_OWNED_STEPS = 192
@@ -62,6 +63,7 @@ def _scene(
     rows: Rows, chosen: np.ndarray, first: int, steps: int, id: str, owned_from: int
 ) -> Scene:
     tracks, agent = np.unique(rows.track[chosen], return_inverse=True)
+    limits.check_states(len(tracks), steps)
 
     def over_time(values: np.ndarray) -> np.ndarray:
         table = np.zeros((len(tracks), steps, *values.shape[1:]), values.dtype)

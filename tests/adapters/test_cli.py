@@ -137,12 +137,22 @@ def test_bad_paths_are_named(tmp_path):
     assert f"{path}: it is not a whole .npz" in error
 
 
+def process(*arguments):
+    command = [sys.executable, "-c", "from jaxfeat.adapters.cli import main; main()", *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_one_compilation_a_bucket_and_none_on_the_next_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("JAX_LOG_COMPILES", "1")
+    path = shard(tmp_path / "in", record("a"), record("b", seed=1))
+    logs = [process("features", "vbd", path, "-o", tmp_path / name).stderr for name in "12"]
+    assert [log.count("Finished XLA compilation") for log in logs] == [1, 1]
+    assert [log.count("compilation cache hit") for log in logs] == [0, 1]
+
+
 def test_a_real_process_prints_one_line(tmp_path):
-    program = "from jaxfeat.adapters.cli import main; main()"
-    arguments = ["features", "vbd", tmp_path / "missing", "-o", tmp_path / "out"]
-    done = subprocess.run(
-        [sys.executable, "-c", program, *arguments], capture_output=True, text=True
-    )
+    done = process("features", "vbd", tmp_path / "missing", "-o", tmp_path / "out")
     assert (done.returncode, done.stdout, names(tmp_path)) == (1, "", [])
     assert done.stderr == f"jaxfeat: error: {tmp_path / 'missing'}: no such file or folder\n"
 

@@ -41,7 +41,9 @@ class NodeType:
                 raise DataError(f"{self.name}'s {column!r} must be in {COLUMNS} and have a scale")
         if not all(0 < radius < math.inf for radius in self.radii):
             raise DataError(f"the radii of {self.name} must be positive, not {self.radii}")
-        if len(self.patch_size) != 4 or min(self.patch_size) < 0:
+        if len(self.patch_size) != 4 or not all(
+            isinstance(n, int) and n >= 0 for n in self.patch_size
+        ):
             raise DataError(f"patch_size must be four numbers of pixels, not {self.patch_size}")
         if len(self.patch_heading) > 2 or set(self.patch_heading) - set(range(len(self.state))):
             raise DataError(f"{self.name}'s state has no columns {self.patch_heading} for a patch")
@@ -76,8 +78,9 @@ class TrajectronConfig:
         counts = self.history, self.future, self.min_history, self.min_future or 0
         if not all(isinstance(n, int) and n >= 0 for n in (*counts, self.min_track_steps - 1)):
             raise DataError(f"history, future and their minima must be whole numbers: {counts}")
-        if not (self.addition_filter and self.removal_filter):
-            raise DataError("the addition and removal filters each need at least one value")
+        filters = self.addition_filter, self.removal_filter
+        if not all(each and all(map(math.isfinite, each)) for each in filters):
+            raise DataError(f"the addition and removal filters each need finite values: {filters}")
         if any(len(each.radii) != len(self.types) for each in self.types):
             raise DataError(f"each type needs {len(self.types)} radii, one for each type")
         if self.robot_type:

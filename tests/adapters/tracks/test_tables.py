@@ -31,6 +31,7 @@ SAVED = {
     "commas": lines("{}, {}, {}, {},"),
     "semicolons": lines("{};{};{};{}") + ";;;\n",
     "quotes": lines('"{}","{}","{}","{}"'),
+    "page breaks": "\f\n" + lines(PLAIN, end="\n\xa0\n"),
     "windows": "\ufeff" + lines(PLAIN, end="\r\n\r\n"),
     "decimal ids": lines("{}.0\t{:e}\t{}\t{}"),
     "shuffled": lines(PLAIN, ROWS[3::-1] + ROWS[:3:-1]),
