@@ -17,17 +17,39 @@ from jaxfeat.errors import DataError, located
 
 from . import limits
 
-_ARRAY = np.zeros(1)
+
+class _Type:
+    """Stands in for a dtype, whose own `__setstate__` crashes the process on a damaged state."""
+
+    def __init__(self, code: str, *_: Any) -> None:
+        self.dtype = np.dtype(str(code))
+
+    def __setstate__(self, state: Any) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+
+class _Array(np.ndarray):
+    """An array that takes a shape only together with the values that fill it."""
+
+    def __setstate__(self, state: Any) -> None:
+        _, shape, kind, is_fortran, values = state
+        size = 1 if isinstance(values, list) else kind.dtype.itemsize
+        if math.prod(map(int, shape)) * size != len(values):
+            raise pickle.UnpicklingError("an array's values do not fill its shape")
+        super().__setstate__((1, shape, kind.dtype, is_fortran, values))
+
+
+_ARRAY: Any = np.zeros(1)
 _NUMPY = {
-    # An array gets its shape together with its bytes, never from a call that allocates.
-    "ndarray": "ndarray",
-    "dtype": np.dtype,
-    "_reconstruct": lambda *_: np.empty(0),
+    "ndarray": "only named, never called",
+    "dtype": _Type,
+    "_reconstruct": lambda *_: _Array(0),
     "_frombuffer": _ARRAY.__reduce_ex__(5)[0],
-    "scalar": _ARRAY[0].__reduce__()[0],
+    "scalar": lambda kind, value: _ARRAY[0].__reduce__()[0](kind.dtype, value),
 }
 _PYTHON: dict[tuple[str, str], object] = {
     ("_codecs", "encode"): lambda text, _: codecs.encode(text, "latin-1"),
+    ("__builtin__", "bytes"): lambda: b"",
     ("collections", "OrderedDict"): collections.OrderedDict,
     **{
         (module, kind.__name__): kind
@@ -38,15 +60,17 @@ _PYTHON: dict[tuple[str, str], object] = {
 
 
 _STORAGES = {
-    f"{name}Storage": np.dtype(kind).newbyteorder("<")
+    f"{name}Storage": f"<{kind}"
     for name, kind in {
         "Float": "f4",
         "Double": "f8",
         "Half": "f2",
         "Long": "i8",
         "Int": "i4",
+        "Byte": "u1",
+        "Bool": "b1",
     }.items()
-} | {"ByteStorage": np.dtype("u1"), "BoolStorage": np.dtype(bool)}
+}
 
 
 class _DataOnly(pickle.Unpickler):

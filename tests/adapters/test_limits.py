@@ -131,3 +131,11 @@ class Allocation:
 def test_a_pickle_that_asks_for_memory(tmp_path, content):
     (tmp_path / "a.pkl").write_bytes(content)
     refused(unpickle.load, tmp_path / "a.pkl", "not a whole pickle")
+
+
+def test_a_damaged_type_never_reaches_numpy(tmp_path):
+    """With a shorter state, NumPy's own unpickling reads outside its memory."""
+    content = pickle.dumps(np.arange(3.0), 2)
+    for kept in (b"", b"N", b"NN"):
+        (tmp_path / "a.pkl").write_bytes(content.replace(b"NNNJ", kept + b"J"))
+        assert unpickle.load(tmp_path / "a.pkl").tolist() == [0, 1, 2]

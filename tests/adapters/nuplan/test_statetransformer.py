@@ -109,6 +109,7 @@ def test_a_bad_pickle_is_named(tmp_path, dataset, command, content, cause):
 @pytest.mark.parametrize("protocol", [2, 4, 5])
 def test_plain_data_loads_under_any_protocol(tmp_path, protocol):
     content = {"array": np.float16([[1, 2]]), "scalar": np.int64(3), "set": {1}, "none": None}
+    content |= {"empty": np.zeros((0, 2)), "turned": np.arange(6, dtype=">i4").reshape(2, 3).T}
     (tmp_path / "p").write_bytes(pickle.dumps(content, protocol))
     np.testing.assert_equal(unpickle.load(tmp_path / "p"), content)
 
