@@ -204,8 +204,7 @@ def _points(scene: Scene, polygons: ops.Selection, codes: SmartCodes) -> SmartPo
     line = look_up(codes.line_point, lines.type, lines.exists)
     types = _by_kind(lines.kind, codes.lane_point, codes.edge_point, line, codes.crosswalk_point)
     shift = ops.gather(lines.start, *polygons) - first_slot
-    by_polygon = jnp.stack([shift, ops.gather(types, *polygons)], axis=1)
-    shift, types = ops.gather(by_polygon, run, exists).T
+    shift, types = (ops.gather(each, run, exists) for each in (shift, ops.gather(types, *polygons)))
 
     position = ops.gather(scene.points.position, slots + shift, exists)
     step = ops.gather(scene.points.position, slots + shift + 1, exists) - position

@@ -125,7 +125,8 @@ def unwrap_angles(
     """
     earlier = predecessor(valid)
     jump = masked(angles, earlier.valid) - gather(angles, *earlier)
-    return masked(angles - TURN * running_sum(jnp.round(jump / TURN)), valid)
+    turns = running_sum(jnp.round(jump / TURN).astype(jnp.int32))
+    return masked(angles - TURN * turns.astype(jump.dtype), valid)
 
 
 def blend(
