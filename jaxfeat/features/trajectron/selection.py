@@ -35,9 +35,12 @@ def trajectron_samples(
     agents, window = scene.agents, scene.window
     wanted = of_type(agents, config.node_type(node_type))
     rows = np.flatnonzero(wanted & ~agents.is_ego if config.robot_type else wanted)
-    seen = long_runs(np.asarray(agents.valid)[rows], config.min_track_steps)
+    seen = np.asarray(agents.valid)[rows]
     future = config.future if config.min_future is None else config.min_future
-    step, number = np.nonzero(throughout(seen, config.min_history, future).T)
+    if config.min_history + future + 1 < config.min_track_steps:
+        seen = long_runs(seen, config.min_track_steps)
+    found = np.flatnonzero(throughout(seen, config.min_history, future).T)
+    step, number = np.divmod(found, len(rows))
     owned = (step >= int(window.owned_from)) & (step < int(window.owned_until))
     return step[owned].astype(np.int32), rows[number[owned]].astype(np.int32)
 
