@@ -15,6 +15,7 @@ from jaxfeat.adapters.store import folder, shards
 from tests.support import waymo
 
 PER_FILE = 250
+RATES = "Scenes", "A second", "A CPU second"
 
 
 def write_inputs(data, path, files):
@@ -27,34 +28,25 @@ def write_inputs(data, path, files):
     return sorted(path.iterdir())
 
 
+def rates(job):
+    """The scenes that it counts: in all, a second, and a CPU second, which leaves out the disk."""
+    start, spent = time.perf_counter(), sum(os.times()[:4])
+    count = job()
+    return count, count / (time.perf_counter() - start), count / (sum(os.times()[:4]) - spent)
+
+
 def conversion(files, path, cores):
     os.sched_setaffinity(0, cores)
-    start = time.perf_counter()
-    report = jobs.convert(files, path)
-    rate = report.scenes / (time.perf_counter() - start)
+    speed = rates(lambda: jobs.convert(files, path).scenes)
     share = sum(f.stat().st_size for f in path.rglob("*.*")) / sum(f.stat().st_size for f in files)
-    return (
-        report.scenes,
-        len(cores),
-        rate,
-        f"{share:.0%}",
-        timing.peak_megabytes() if len(cores) == 1 else "",
-    )
+    return len(cores), *speed, f"{share:.0%}", timing.peak_megabytes() if len(cores) == 1 else ""
 
 
 def loading(path, batch_size, cores):
     os.sched_setaffinity(0, cores)
-    batches, count = loader.batches(path, batch_size, shuffle=True), 0
-    next(batches)
-    start = time.perf_counter()
-    for batch in batches:
-        count += int(batch.exists.sum())
-    return (
-        len(store.open(path)),
-        batch_size,
-        count / (time.perf_counter() - start),
-        timing.peak_megabytes(),
-    )
+    batches = loader.batches(path, batch_size, shuffle=True)
+    speed = rates(lambda: sum(int(batch.exists.sum()) for batch in batches))
+    return batch_size, *speed, timing.peak_megabytes()
 
 
 def opening(path):
@@ -78,11 +70,11 @@ def main():
         files = write_inputs(options.data, work / "inputs", 40)
         runs = [(files[:4], work / "small", cores[:1]), (files, work / "large", cores[:1])]
         runs.append((files, work / "parallel", cores))
-        header = ["Scenes", "Cores", "Scenes a second", "Of the raw bytes", "Peak MB"]
+        header = ["Cores", *RATES, "Of the raw bytes", "Peak MB"]
         timing.table(header, (timing.in_new_process(conversion, *run) for run in runs))
         loads = [(work / "small", 8), (work / "large", 8), (work / "large", 64)]
         rows = (timing.in_new_process(loading, *load, cores[:1]) for load in loads)
-        timing.table(["Scenes", "Batch", "Scenes a second", "Peak MB"], rows)
+        timing.table(["Batch", *RATES, "Peak MB"], rows)
         timing.table(["Scenes", "Open ms", "Look-up by id ms"], opening(work / "many"))
 
 
