@@ -44,9 +44,12 @@ def conversion(files, path, cores):
 
 def loading(path, batch_size, cores):
     os.sched_setaffinity(0, cores)
-    batches = loader.batches(path, batch_size, shuffle=True)
-    speed = rates(lambda: sum(int(batch.exists.sum()) for batch in batches))
-    return batch_size, *speed, timing.peak_megabytes()
+
+    def epoch():
+        return sum(int(b.exists.sum()) for b in loader.batches(path, batch_size, shuffle=True))
+
+    first = rates(epoch)[1]
+    return batch_size, *rates(epoch), first, timing.peak_megabytes()
 
 
 def opening(path):
@@ -74,7 +77,7 @@ def main():
         timing.table(header, (timing.in_new_process(conversion, *run) for run in runs))
         loads = [(work / "small", 8), (work / "large", 8), (work / "large", 64)]
         rows = (timing.in_new_process(loading, *load, cores[:1]) for load in loads)
-        timing.table(["Batch", *RATES, "Peak MB"], rows)
+        timing.table(["Batch", *RATES, "First epoch", "Peak MB"], rows)
         timing.table(["Scenes", "Open ms", "Look-up by id ms"], opening(work / "many"))
 
 
