@@ -81,7 +81,9 @@ def draw_map(
                 metres = 2 * HALF_LANE_WIDTH if kind[row] == PolylineKind.LANE else _LINE_METRES
                 width = max(round((float(lines.width[row]) or metres) * pixels_per_metre), 1)
                 # Each joint is a shape to draw, so keep only those that show.
-                line = shapely.simplify(shapely.linestrings(points), _UNSEEN_PIXELS, False)
+                line = shapely.simplify(
+                    shapely.linestrings(points), _UNSEEN_PIXELS, preserve_topology=False
+                )
                 pen.line(
                     shapely.get_coordinates(line).round().ravel().tolist(),
                     fill=255,
