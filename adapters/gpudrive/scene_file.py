@@ -116,6 +116,10 @@ def read(path: str | os.PathLike[str], *, current_step: int = 10) -> Iterator[Sc
     yield scene
 
 
+def _word(label: str) -> str:
+    return label.strip().lower()
+
+
 def _coordinates(lists: Sequence[list[_Point]], axes: str = "xyz") -> np.ndarray:
     """One row a point. It has no height unless all have one."""
     points = list(itertools.chain.from_iterable(lists))
@@ -145,7 +149,7 @@ def _tracks(file: _File) -> TrackArrays:
         heading=over_time([each.heading for each in objects]),
         velocity=over_time(_coordinates([each.velocity for each in objects], "xy"), 2),
         size=np.reshape([(each.length, each.width, each.height) for each in objects], (-1, 3)),
-        type=[_AGENT_TYPES.get(each.type, AgentType.OTHER) for each in objects],
+        type=[_AGENT_TYPES.get(_word(each.type), AgentType.OTHER) for each in objects],
         id=ids,
         is_ego=row == roles.sdc_track_index,
         of_interest=np.isin(ids, roles.objects_of_interest),
@@ -158,8 +162,8 @@ def _tracks(file: _File) -> TrackArrays:
 
 def _map(roads: list[_Road]) -> tuple[MapArrays, int]:
     """The map, and the number of roads of an unknown type."""
-    kept = [road for road in roads if road.type in _KINDS]
-    kind = np.array([_KINDS[road.type] for road in kept], np.int64)
+    kept = [road for road in roads if _word(road.type) in _KINDS]
+    kind = np.array([_KINDS[_word(road.type)] for road in kept], np.int64)
     coded, types, known = split_waymo_codes(np.array([r.map_element_id for r in kept], np.int64))
     road_map = MapArrays(
         _coordinates([road.geometry for road in kept]),
@@ -186,6 +190,6 @@ def _lights(lights: dict[int, _Light]) -> LightArrays | None:
     return LightArrays(
         np.array(joined("time_index"), np.int64),
         np.array(list(lights), np.int64).repeat([len(light.state) for light in lights.values()]),
-        [_LIGHT_STATES.get(name, LightState.UNKNOWN) for name in joined("state")],
+        [_LIGHT_STATES.get(_word(name), LightState.UNKNOWN) for name in joined("state")],
         np.array([joined(axis) for axis in axes], np.float32).T,
     )

@@ -1,4 +1,5 @@
 import json
+import re
 from types import SimpleNamespace
 
 import jax
@@ -145,3 +146,12 @@ def test_bad_tensors_are_named():
         gpudrive.from_sim(tensors() | {"metadata_tensor": np.zeros((64, 4), np.int32)})
     with pytest.raises(jf.CapacityError, match="points=7"):
         gpudrive.from_sim(tensors(), capacity=jf.Capacity(points=6))
+
+
+def test_labels_in_any_letter_case(tmp_path):
+    text = json.dumps(scene_json(town.scene(agents=4, blocks=2, steps=12)))
+    shouted = re.sub(r'"(vehicle|lane|go|stop)"', lambda found: f'" {found[1].upper()}"', text)
+    assert all(f'" {word}"' in shouted for word in ("VEHICLE", "LANE", "GO"))
+    (tmp_path / "a.json").write_text(text)
+    (tmp_path / "b.json").write_text(shouted)
+    assert_same(*(next(gpudrive.read(tmp_path / name)) for name in ("b.json", "a.json")))
