@@ -61,10 +61,7 @@ def jobs_on(scene, folder):
         features = jax.device_get(getattr(jf, f"{name}_features")(padded))
         yield f"export.{name}", partial(getattr(export, name), padded, features)
     samples = jax.device_get(cases.trajectron(*cases.samples(padded)))
-    yield (
-        "export.trajectron, of 32",
-        partial(export.trajectron, padded, samples, config=jf.NUSCENES),
-    )
+    yield ("export.trajectron, of 32", partial(export.trajectron, padded, samples))
     exported = export.smart(padded, jf.smart_features(padded))
     yield "export.as_npz", partial(export.as_npz, exported)
     yield "export.as_pickle", partial(export.as_pickle, exported)

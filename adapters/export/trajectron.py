@@ -7,7 +7,7 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from jaxfeat.features.trajectron import ETH_UCY, TrajectronConfig, TrajectronFeatures
+from jaxfeat.features.trajectron import TrajectronFeatures
 from jaxfeat.features.trajectron.config import POSITION
 from jaxfeat.features.trajectron.sample import TrajectronNeighbours
 from jaxfeat.ops.tracing import Array
@@ -20,8 +20,6 @@ def trajectron(
     scene: Scene,
     features: TrajectronFeatures,
     *,
-    config: TrajectronConfig = ETH_UCY,
-    node_type: str | None = None,
     arrays: Literal["numpy", "torch"] = "numpy",
 ) -> tuple[Any, ...]:
     """The nine fields that a Trajectron++ model takes, for samples stacked along the first axis.
@@ -29,7 +27,7 @@ def trajectron(
     They are first_history_index, x, y, x_st, y_st, neighbours, edge values, robot and map. The
     focal agent's missing steps are NaN. Edge types are pairs of names, which equal the model's own.
     """
-    features, name = jax.device_get(features), config.node_type(node_type).name
+    features, config, name = jax.device_get(features), features.config, features.node_type.name
     wrap: Callable[..., Any] = (
         np.asarray if arrays == "numpy" else importlib.import_module("torch").tensor
     )
@@ -45,18 +43,12 @@ def trajectron(
     optional = (
         None if each is None else wrap(each) for each in (features.robot_st, features.patch)
     )
-    own = map(wrap, _focal(scene, features, config, node_type).values())
+    own = map(wrap, _focal(scene, features).values())
     return *own, *((states, scales) if config.edges else (None, None)), *optional
 
 
 def trajectron_table(
-    scene: Scene,
-    steps: Array,
-    agents: Array,
-    features: TrajectronFeatures,
-    *,
-    config: TrajectronConfig = ETH_UCY,
-    node_type: str | None = None,
+    scene: Scene, steps: Array, agents: Array, features: TrajectronFeatures
 ) -> dict[str, Any]:
     """The same samples as arrays by name, with each type's neighbours padded to the longest list.
 
@@ -73,7 +65,7 @@ def trajectron_table(
         "node": np.asarray(agents),
         "node_id": ids[agents],
         "node_ids": ids,
-        **_focal(scene, features, config, node_type),
+        **_focal(scene, features),
     }
     for name, of in compacted(features).neighbours.items():
         table |= {
@@ -105,13 +97,11 @@ def compacted(features: TrajectronFeatures) -> TrajectronFeatures:
     return features.replace(neighbours={n: compact(of) for n, of in features.neighbours.items()})
 
 
-def _focal(
-    scene: Scene, features: TrajectronFeatures, config: TrajectronConfig, node_type: str | None
-) -> dict[str, np.ndarray]:
+def _focal(scene: Scene, features: TrajectronFeatures) -> dict[str, np.ndarray]:
     fields = {"first_history_index": np.asarray(features.first_history_index, np.int64)}
     for name in ("x", "y", "x_st", "y_st"):
         valid = getattr(features, f"{name[0]}_valid")
         fields[name] = np.where(valid[..., None], getattr(features, name), np.float32(np.nan))
-    for name in ("x", "y")[: 1 + (config.node_type(node_type).target[:2] == POSITION)]:
+    for name in ("x", "y")[: 1 + (features.node_type.target[:2] == POSITION)]:
         fields[name][..., :2] = exported(scene, fields[name][..., :2])
     return fields

@@ -72,9 +72,7 @@ def trajectron(
     pieces = np.split(padded, padded.shape[1] // _CHUNK, axis=1)
     chunks = [compacted(run(*shared, *each)) for each in pieces]
     features = jax.tree.map(lambda *parts: _joined(parts)[: len(steps)], *chunks)
-    return export.trajectron_table(
-        scene, steps, agents, features, config=config, node_type=node_type
-    )
+    return export.trajectron_table(scene, steps, agents, features)
 
 
 def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:

@@ -96,20 +96,13 @@ def centerline(
     return layers.fit(ax, samples - 15, samples + 15, xy)
 
 
-def trajectron(
-    scene: jf.Scene,
-    features: jf.TrajectronFeatures,
-    ax: Axes | None = None,
-    *,
-    config: jf.TrajectronConfig = jf.ETH_UCY,
-    node_type: str | None = None,
-) -> Axes:
+def trajectron(scene: jf.Scene, features: jf.TrajectronFeatures, ax: Axes | None = None) -> Axes:
     """One sample: history, future, and neighbours' histories within each radius of attention.
 
     A patch shows in the corner, with the agent facing up.
     """
     (scene, ax), sample = layers.begin(scene, ax), jax.device_get(features)
-    focal, here = config.node_type(node_type), sample.x[-1, :2]
+    config, focal, here = sample.config, sample.node_type, sample.x[-1, :2]
     layers.tracks(ax, sample.x[None], sample.x_valid[None], layers.EGO)
     if focal.target[:2] == focal.state[:2]:
         future = np.vstack([here, sample.y[:, :2]])[None]

@@ -64,7 +64,8 @@ def test_each_model_shows_its_agents_where_they_are():
 
 def test_a_trajectron_sample_with_its_patch():
     sample = jf.trajectron_features(TOWN, 10, 0, config=jf.NUSCENES, raster=rasters.draw_map(TOWN))
-    ax = plots.trajectron(TOWN, sample, axes(), config=jf.NUSCENES)
+    ax = plots.trajectron(TOWN, sample, axes())
+    assert np.ptp(ax.get_xlim()) == pytest.approx(4 * 30)  # a vehicle's radius under NUSCENES
     assert_close(np.mean([ax.get_xlim(), ax.get_ylim()], 1), TOWN.agents.position[0, 10, :2], 1e-5)
     assert ax.child_axes[0].images[0].get_array().shape == (100, 100, 3)
 

@@ -131,9 +131,7 @@ def test_the_models_tuple():
     steps, agents = (each[:40] for each in jf.trajectron_samples(scene, config=config))
     compute = functools.partial(jf.trajectron_features, scene, config=config)
     features = jax.vmap(compute)(steps, agents)
-    first, x, y, x_st, y_st, neighbours, values, robot, patch = export.trajectron(
-        scene, features, config=config
-    )
+    first, x, y, x_st, y_st, neighbours, values, robot, patch = export.trajectron(scene, features)
     assert_close(np.isnan(x).all(-1), np.arange(4) < first[:, None])
     assert_close(x[:, -1, :2], jf.to_world(scene, scene.agents.position[agents, steps, :2]), 1e-4)
     assert_close(np.nan_to_num(x_st), features.x_st)

@@ -54,6 +54,9 @@ class TrajectronFeatures(struct.PyTreeNode):
     """From the current step on."""
     robot_valid: Bool[jax.Array, " horizon"] | None
     patch: Float[jax.Array, "channels length width"] | None
+    config: TrajectronConfig = struct.field(pytree_node=False)
+    node_type: NodeType = struct.field(pytree_node=False)
+    """With `config`, what the sample was made with, so that exports and plots read it rightly."""
 
 
 def trajectron_features(
@@ -210,6 +213,8 @@ def _features(
         robot_st=robot,
         robot_valid=robot_valid,
         patch=patch,
+        config=config,
+        node_type=focal,
     )
 
 

@@ -51,9 +51,7 @@ def tables(data, name, config, node_type=None, **settings):
         padded = jf.pad(scene, capacity=jf.Capacity(agents=128))
         features = batched(padded, np.resize(steps, most), np.resize(agents, most))
         features = jax.tree.map(lambda leaf, steps=steps: np.asarray(leaf)[: len(steps)], features)
-        yield export.trajectron_table(
-            scene, steps, agents, features, config=config, node_type=node_type
-        )
+        yield export.trajectron_table(scene, steps, agents, features)
 
 
 def by_sample(tables):
