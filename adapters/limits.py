@@ -5,7 +5,7 @@ from pathlib import Path
 from jaxfeat.errors import DataError
 
 FILE_BYTES = 1 << 30
-"""A file that is read whole. The largest Stanford Drone table has some tens of MB."""
+"""A file that is read whole."""
 SETTINGS_BYTES = 1 << 20
 ARRAY_BYTES = 4 << 30
 """The arrays of a checkpoint or a vocabulary, unpacked."""

@@ -11,7 +11,7 @@ from jaxfeat.errors import DataError, located
 Query = Callable[..., list[tuple[Any, ...]]]
 """From SQL and its parameters to one tuple for each column."""
 
-_MOST_STEPS_A_BYTE = 32  # of SQLite's machine; our queries take under 2
+_MOST_STEPS_A_BYTE = 32  # of SQLite's machine; the constructed test files need under 1
 
 
 @contextmanager
